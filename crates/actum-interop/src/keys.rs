@@ -1,9 +1,12 @@
 //! Ed25519 keys, the ways these formats spell them, and which of them the verifier trusts.
 
 use std::fmt;
+use std::sync::LazyLock;
 
+use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use base64_simd::URL_SAFE_NO_PAD;
-use ed25519_dalek::{Signature, Signer, VerifyingKey};
+use curve25519_dalek::constants::EIGHT_TORSION;
+use ed25519_dalek::{Signer, VerifyingKey};
 use sha2::{Digest as _, Sha256};
 use zeroize::Zeroizing;
 
@@ -106,23 +109,29 @@ impl fmt::Debug for SigningKey {
     }
 }
 
-/// Verifies signatures strictly, keeping recent keys because decoding one takes a square root.
+/// Verifies signatures strictly: neither the key nor `R` may be a point of small order.
+///
+/// Signatures are most of the cost of checking a file, and AWS-LC is the fastest at them. It leaves
+/// small orders to its caller. Ruling one out for a key takes a square root, so keys are remembered.
 #[derive(Default)]
 pub(crate) struct Verifier {
-    recent: Vec<VerifyingKey>,
+    sound_keys: Vec<[u8; 32]>,
 }
 
 impl Verifier {
     pub fn holds(&mut self, key: &[u8; 32], message: &[u8], signature: &[u8]) -> bool {
-        let known = self.recent.iter().find(|known| known.as_bytes() == key).copied();
-        let key = known.or_else(|| {
-            let decoded = VerifyingKey::from_bytes(key).ok()?;
-            self.recent.truncate(15);
-            self.recent.insert(0, decoded);
-            Some(decoded)
-        });
-        let signature = Signature::from_slice(signature).ok();
-        key.zip(signature).is_some_and(|(key, sig)| key.verify_strict(message, &sig).is_ok())
+        // `R` is compared as bytes with a computed point, so only its canonical spelling can pass.
+        static SMALL_ORDER: LazyLock<[[u8; 32]; 8]> =
+            LazyLock::new(|| EIGHT_TORSION.map(|point| point.compress().to_bytes()));
+        if !self.sound_keys.contains(key) {
+            if !VerifyingKey::from_bytes(key).is_ok_and(|key| !key.is_weak()) {
+                return false;
+            }
+            self.sound_keys.truncate(63);
+            self.sound_keys.insert(0, *key);
+        }
+        !SMALL_ORDER.iter().any(|point| signature.starts_with(point))
+            && UnparsedPublicKey::new(&ED25519, key).verify(message, signature).is_ok()
     }
 }
 
@@ -159,4 +168,29 @@ pub(crate) fn prefixed_hex<const N: usize>(prefix: &str, text: &str) -> Option<[
 
 pub(crate) fn base64url<const N: usize>(text: &str) -> Option<[u8; N]> {
     URL_SAFE_NO_PAD.decode_to_vec(text).ok()?.try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use curve25519_dalek::Scalar;
+    use sha2::Sha512;
+
+    use super::*;
+
+    /// Both signatures satisfy the verification equation, so a lax verifier takes them.
+    #[test]
+    fn points_of_small_order_are_refused() {
+        let identity = EIGHT_TORSION[0].compress().to_bytes();
+        let key = SigningKey::from_seed(&[1; 32]);
+        let challenge = Sha512::digest([&identity[..], &key.public_key(), b"m"].concat());
+        let s = Scalar::from_bytes_mod_order_wide(&challenge.into()) * key.0.to_scalar();
+        let weak_key = (identity, [key.public_key(), key.0.to_scalar().to_bytes()]);
+        let weak_nonce = (key.public_key(), [identity, s.to_bytes()]);
+        for (public, signature) in [weak_key, weak_nonce] {
+            let signature = signature.as_flattened();
+            assert!(UnparsedPublicKey::new(&ED25519, public).verify(b"m", signature).is_ok());
+            assert!(!Verifier::default().holds(&public, b"m", signature));
+        }
+        assert!(Verifier::default().holds(&key.public_key(), b"m", &key.sign(b"m")));
+    }
 }

@@ -37,7 +37,12 @@ impl Peers {
             .env_clear()
             .env("HOME", self.home.path());
         let output = command.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}: {}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr)
+        );
         support::json(str::from_utf8(&output.stdout).unwrap())
     }
 

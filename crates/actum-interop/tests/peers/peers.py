@@ -7,6 +7,7 @@ import random
 import struct
 import sys
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 rng = random.Random(7)
 AGENT, TOOL = b"\x41" * 32, b"\x42" * 32
@@ -112,20 +113,21 @@ def check_toolprint(envelope):
 
 
 def write_tenbri(stream, keys):
-    from tenbri import AsyncTenbri
+    """Threads share commits. The asyncio client would too, but it can abort as Python exits."""
+    from tenbri import Tenbri
 
-    async def decide(log):
+    def draft():
         action = {"type": "t" + text(False), "target": "x" + text(False)}
         ext = {text(False): [text(False), rng.randrange(1 - 2**53, 2**53)] for _ in range(3)}
-        intent = await log.intent(action=action, principal="agent:bot", ext=ext)
-        await log.outcome(intent, rng.choice(["ok", "error", "refused", "unknown"]))
+        return action, ext, rng.choice(["ok", "error", "refused", "unknown"])
 
-    async def run():
-        async with await AsyncTenbri.open(stream, keys=keys, create=True) as log:
-            await asyncio.gather(*(decide(log) for _ in range(600)))
-            return log.fingerprint
+    def decide(action, ext, status):
+        log.outcome(log.intent(action=action, principal="agent:bot", ext=ext), status)
 
-    return asyncio.run(run())
+    with Tenbri.open(stream, keys=keys, create=True) as log, ThreadPoolExecutor(64) as pool:
+        for job in [pool.submit(decide, *draft()) for _ in range(600)]:
+            job.result()
+        return log.fingerprint
 
 
 def check_tenbri(fingerprint, *streams):
