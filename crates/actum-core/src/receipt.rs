@@ -1,0 +1,233 @@
+//! Receipts: one small file that proves a whole decision to someone who has only a fingerprint.
+
+use base64_simd::STANDARD;
+
+use crate::approvals::Approvals;
+use crate::canonical::{Member, record};
+use crate::checkpoint::SignedCheckpoint;
+use crate::entry::{Entry, Kind, Span, Status};
+use crate::keys::Keys;
+use crate::tree::{check_inclusion, leaf_hash};
+use crate::verify::{Fault, Problem, Report};
+use crate::{FORMAT, Fingerprint, Hash, Malformed, Text, Value, fields};
+
+/// The largest receipt that is read: room for an intent and an outcome revealed in full.
+pub const MAX_RECEIPT: usize = 64 << 20;
+
+/// The first line of a C2SP `tlog-proof`.
+pub const TLOG_PROOF_HEADER: &str = "c2sp.org/tlog-proof@v1\n";
+
+record! {
+    /// A receipt as it is stored. It displays as the file: one line, with no newline after it.
+    pub struct Receipt {
+        /// The version of the format.
+        actum_receipt: u64,
+        /// A signed note for a tree that holds all the entries.
+        checkpoint: Text,
+        /// The key history and the decision's entries, in order.
+        entries: Vec<Proved>,
+    }
+}
+
+record! {
+    /// An entry with its proof of inclusion.
+    pub struct Proved {
+        /// The entry, byte for byte.
+        entry: Entry,
+        /// Its RFC 6962 audit path.
+        proof: Vec<Hash>,
+        /// All its fields, if any is revealed.
+        fields: Vec<Field>,
+    }
+}
+
+record! {
+    /// One field: its digest if it is withheld, or else its name, salt and value.
+    #[derive(Default)]
+    pub struct Field {
+        /// The digest of a withheld field.
+        digest: Option<Hash>,
+        /// The name of a revealed field.
+        name: Option<Text>,
+        /// Its salt.
+        salt: Option<Hash>,
+        /// Its value.
+        value: Option<Value>,
+    }
+}
+
+/// A receipt that passed every check. Its report says whether a trusted key vouches for it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Checked {
+    /// The checkpoint that the entries are in.
+    pub checkpoint: SignedCheckpoint,
+    /// The intent, and any request, approvals and outcome, in order, with their revealed fields.
+    pub decision: Vec<(Entry, Vec<(Text, Value)>)>,
+}
+
+impl std::fmt::Display for Receipt {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.spelt())
+    }
+}
+
+/// Whether `bytes` were meant as a receipt, even if a byte of them has been changed.
+pub fn looks_like(bytes: &[u8]) -> bool {
+    let start = &bytes[..bytes.len().min(100)];
+    let has = |part: &[u8]| memchr::memmem::find(start, part).is_some();
+    has(br#""actum_receipt""#) || has(br#""checkpoint":"actum/"#)
+}
+
+/// Verifies a receipt's bytes. Like a stream's, any change to them fails.
+pub fn verify(bytes: &[u8], trust: Option<Fingerprint>) -> (Report, Option<Checked>) {
+    let checked = read(bytes).and_then(|receipt| receipt.check());
+    let (report, problem, checked) = match checked {
+        Err(problem) => (Report::new(None, trust, 0), Some(problem), None),
+        Ok((checked, keys)) => {
+            let seqs = checked.decision.iter().map(|(entry, _)| entry.header.seq);
+            let doubted = seqs.filter(|seq| keys.in_doubt(*seq));
+            let report = Report {
+                in_doubt: doubted.map(|seq| Span { first: seq, last: seq }).collect(),
+                ..Report::new(Some(keys.fingerprint), trust, checked.decision.len() as u64)
+            };
+            (report, None, Some(checked))
+        }
+    };
+    let report = report.conclude(trust, problem);
+    let checked = checked.filter(|_| report.problem.is_none());
+    (report, checked)
+}
+
+fn altered(cause: impl std::fmt::Display) -> Problem {
+    Problem { fault: Fault::Altered, entry: None, message: format!("the receipt {cause}") }
+}
+
+fn read(bytes: &[u8]) -> Result<Receipt, Problem> {
+    if bytes.len() > MAX_RECEIPT {
+        return Err(altered("is over 64 MiB, which no receipt is"));
+    }
+    let text = std::str::from_utf8(bytes).map_err(|_| Malformed::from("it is not UTF-8"));
+    text.and_then(Receipt::parse).map_err(|cause| {
+        if bytes.starts_with("\u{feff}".as_bytes()) || bytes.iter().any(|it| b"\r\n".contains(it)) {
+            return altered(
+                "was saved with line ends, indentation or a byte-order mark added; ask for the file \
+                 again, and copy it without opening it in an editor",
+            );
+        }
+        match damaged_entry(bytes) {
+            Some(seq) => Problem::tampered(seq, "its part of the receipt was changed"),
+            None => altered(format!("was changed: {cause}")),
+        }
+    })
+}
+
+/// The first entry whose part of an unreadable receipt is unreadable. This only chooses words.
+fn damaged_entry(bytes: &[u8]) -> Option<u64> {
+    let text = String::from_utf8_lossy(bytes);
+    text.split(r#"{"entry":"#).skip(1).find_map(|part| {
+        let whole = part.strip_suffix(',').or(part.strip_suffix("]}")).unwrap_or(part);
+        let digits =
+            part.split_once(r#""seq":"#)?.1.split(|it: char| !it.is_ascii_digit()).next()?;
+        Proved::parse(&format!(r#"{{"entry":{whole}"#)).err().and(digits.parse().ok())
+    })
+}
+
+impl Receipt {
+    fn check(self) -> Result<(Checked, Keys), Problem> {
+        let checkpoint = SignedCheckpoint::parse(&self.checkpoint)
+            .map_err(|cause| altered(format!("has a damaged checkpoint: {cause}")))?;
+        let tree = checkpoint.checkpoint;
+        let first = self.entries.first().ok_or_else(|| altered("has no entries"))?;
+        if let Kind::Genesis(genesis) = &first.entry.kind
+            && genesis.format == self.actum_receipt
+            && genesis.format > FORMAT
+        {
+            return Err(Problem::newer_format(0, genesis.format));
+        }
+        if self.actum_receipt != FORMAT {
+            return Err(altered("names a format version that its stream does not have"));
+        }
+        let mut keys = Keys::begin(&first.entry).map_err(|cause| Problem::tampered(0, cause))?;
+        let mut approvals = Approvals::default();
+        let mut decision = Vec::new();
+        let mut last = None;
+        for Proved { entry, proof, fields } in self.entries {
+            let seq = entry.header.seq;
+            let leaf = leaf_hash(entry.spelt().as_bytes());
+            if !check_inclusion(leaf, seq, tree.size, &proof, &tree.root) {
+                let cause =
+                    "its proof does not lead to the checkpoint: one of the three was changed";
+                return Err(Problem::tampered(seq, cause));
+            }
+            if last.replace(seq) >= Some(seq) {
+                return Err(Problem::tampered(seq, "it is out of order"));
+            }
+            if seq > 0 {
+                keys.apply(&entry).map_err(|cause| Problem::tampered(seq, cause))?;
+            }
+            let applied = approvals.apply(&keys.fingerprint, &entry);
+            applied.map_err(|cause| Problem::about(Fault::Invalid, seq, &cause))?;
+            let revealed = reveal(&entry, fields).ok_or_else(|| {
+                Problem::tampered(seq, "the revealed values are not the ones that it committed to")
+            })?;
+            if !matches!(entry.kind, Kind::Genesis(_) | Kind::Key(_)) {
+                decision.push((entry, revealed));
+            }
+        }
+        if tree.fingerprint != keys.fingerprint || !checkpoint.is_signed_by(&keys.signing) {
+            return Err(altered("has a checkpoint that the stream's signing key did not sign"));
+        }
+        if !is_one_decision(&decision) {
+            return Err(altered("does not hold the entries of exactly one decision"));
+        }
+        Ok((Checked { checkpoint, decision }, keys))
+    }
+
+    /// The intent alone as a C2SP `tlog-proof`, with its leaf bytes as the `extra`.
+    pub fn to_tlog_proof(&self) -> Option<String> {
+        let intent = self.entries.iter().find(|it| matches!(it.entry.kind, Kind::Intent(_)))?;
+        let extra = STANDARD.encode_to_string(intent.entry.spelt());
+        let path: String = intent.proof.iter().map(|hash| format!("{hash}\n")).collect();
+        let (index, checkpoint) = (intent.entry.header.seq, &self.checkpoint);
+        Some(format!("{TLOG_PROOF_HEADER}extra {extra}\nindex {index}\n{path}\n{checkpoint}"))
+    }
+}
+
+fn reveal(entry: &Entry, given: Vec<Field>) -> Option<Vec<(Text, Value)>> {
+    let (mut digests, mut revealed) = (Vec::new(), Vec::new());
+    for field in given {
+        match field {
+            Field { digest: Some(digest), name: None, salt: None, value: None } => {
+                digests.push(digest)
+            }
+            Field { digest: None, name: Some(name), salt: Some(salt), value: Some(value) } => {
+                digests.push(fields::digest(&salt, &name.spelt(), &value.spelt()));
+                revealed.push((name, value));
+            }
+            _ => return None,
+        }
+    }
+    // Names are in strict order, so that no field can be shown with two values.
+    let sound = revealed.windows(2).all(|pair| pair[0].0 < pair[1].0)
+        && (digests.is_empty()
+            || entry.header.values == Some(fields::commitment(digests.into_iter())));
+    sound.then_some(revealed)
+}
+
+fn is_one_decision(entries: &[(Entry, Vec<(Text, Value)>)]) -> bool {
+    let mut intents = entries.iter().filter_map(|(entry, _)| match &entry.kind {
+        Kind::Intent(intent) => Some((entry.header.seq, intent.request)),
+        _ => None,
+    });
+    let (Some((seq, request)), None) = (intents.next(), intents.next()) else { return false };
+    entries.iter().enumerate().all(|(index, (entry, _))| match &entry.kind {
+        Kind::Intent(_) => true,
+        Kind::Request(_) => request == Some(entry.header.seq),
+        Kind::Approval(approval) => request == Some(approval.request),
+        Kind::Outcome(outcome) => {
+            outcome.intent == seq && outcome.status != Status::Open && index + 1 == entries.len()
+        }
+        _ => false,
+    })
+}

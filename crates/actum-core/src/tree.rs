@@ -1,0 +1,156 @@
+//! The Merkle tree of RFC 6962, section 2.1.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Hash;
+
+/// The hash of a line of a stream, without its newline. For an entry, this is its leaf hash.
+pub fn leaf_hash(line: &[u8]) -> Hash {
+    Hash::of(&[&[0], line])
+}
+
+/// The hash of an interior node.
+pub fn node_hash(left: &Hash, right: &Hash) -> Hash {
+    let mut bytes = [1; 65];
+    bytes[1..33].copy_from_slice(&left.0);
+    bytes[33..].copy_from_slice(&right.0);
+    Hash::of(&[&bytes])
+}
+
+/// The roots of a tree's complete subtrees, largest first: all that is needed to extend it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frontier {
+    size: u64,
+    roots: Vec<Hash>,
+}
+
+impl Frontier {
+    /// The number of leaves.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Whether there is one root for each complete subtree, as after [`Frontier::push`] alone.
+    pub fn is_well_formed(&self) -> bool {
+        self.roots.len() == self.size.count_ones() as usize
+    }
+
+    /// Adds a leaf, at the cost of one hash on average.
+    pub fn push(&mut self, leaf: Hash) {
+        let mut node = leaf;
+        for _ in 0..self.size.trailing_ones() {
+            node = node_hash(&self.roots.pop().expect("each set bit has a root"), &node);
+        }
+        self.roots.push(node);
+        self.size += 1;
+    }
+
+    /// The root of the whole tree.
+    pub fn root(&self) -> Hash {
+        let joined =
+            self.roots.iter().rev().copied().reduce(|right, left| node_hash(&left, &right));
+        joined.unwrap_or_else(|| Hash::of(&[]))
+    }
+}
+
+/// The size of the left subtree of a tree of `size` leaves, two at least.
+fn split(size: u64) -> u64 {
+    1 << (size - 1).ilog2()
+}
+
+/// The root of the leaves `from..to`. `complete(level, index)` gives the root of the `index`th
+/// run of `2^level` leaves.
+pub fn subtree_root<E>(
+    from: u64,
+    to: u64,
+    complete: &mut impl FnMut(u32, u64) -> Result<Hash, E>,
+) -> Result<Hash, E> {
+    let size = to - from;
+    if size.is_power_of_two() {
+        return complete(size.ilog2(), from / size);
+    }
+    let middle = from + split(size);
+    Ok(node_hash(&subtree_root(from, middle, complete)?, &subtree_root(middle, to, complete)?))
+}
+
+/// The proof that leaf `index` is in the tree of `size` leaves, nearest sibling first.
+pub fn prove_inclusion<E>(
+    index: u64,
+    size: u64,
+    complete: &mut impl FnMut(u32, u64) -> Result<Hash, E>,
+) -> Result<Vec<Hash>, E> {
+    let (mut from, mut to, mut proof) = (0, size, Vec::new());
+    while to - from > 1 {
+        let middle = from + split(to - from);
+        if index < middle {
+            proof.push(subtree_root(middle, to, complete)?);
+            to = middle;
+        } else {
+            proof.push(subtree_root(from, middle, complete)?);
+            from = middle;
+        }
+    }
+    proof.reverse();
+    Ok(proof)
+}
+
+/// Whether `proof` shows `leaf` at `index` in the tree of `size` leaves with this `root`.
+pub fn check_inclusion(leaf: Hash, index: u64, size: u64, proof: &[Hash], root: &Hash) -> bool {
+    fn climb(leaf: Hash, index: u64, size: u64, proof: &[Hash]) -> Option<Hash> {
+        if size == 1 {
+            return proof.is_empty().then_some(leaf);
+        }
+        let (sibling, rest) = proof.split_last()?;
+        let left = split(size);
+        Some(if index < left {
+            node_hash(&climb(leaf, index, left, rest)?, sibling)
+        } else {
+            node_hash(sibling, &climb(leaf, index - left, size - left, rest)?)
+        })
+    }
+    index < size && climb(leaf, index, size, proof).as_ref() == Some(root)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn root_of(leaves: &[Hash]) -> Hash {
+        let mut frontier = Frontier::default();
+        leaves.iter().for_each(|leaf| frontier.push(*leaf));
+        frontier.root()
+    }
+
+    #[test]
+    fn every_proof_in_every_small_tree_holds_and_no_damaged_one_does() {
+        let leaves: Vec<Hash> = (0..40u8).map(|n| leaf_hash(&[n])).collect();
+        let mut complete = |level: u32, index: u64| {
+            Ok::<_, ()>(root_of(&leaves[(index << level) as usize..][..1 << level]))
+        };
+        for size in 1..=40 {
+            let root = root_of(&leaves[..size as usize]);
+            assert_eq!(subtree_root(0, size, &mut complete), Ok(root));
+            for index in 0..size {
+                let leaf = leaves[index as usize];
+                let proof = prove_inclusion(index, size, &mut complete).unwrap();
+                assert!(check_inclusion(leaf, index, size, &proof, &root));
+                assert!(!check_inclusion(leaf, index + 1, size, &proof, &root));
+                assert!(!check_inclusion(leaf_hash(b"other"), index, size, &proof, &root));
+                assert!(!check_inclusion(
+                    leaf,
+                    index,
+                    size,
+                    &[&proof[..], &[leaf]].concat(),
+                    &root
+                ));
+                for damaged in 0..proof.len() {
+                    let mut proof = proof.clone();
+                    proof[damaged].0[0] ^= 1;
+                    assert!(!check_inclusion(leaf, index, size, &proof, &root));
+                    proof.remove(damaged);
+                    assert!(!check_inclusion(leaf, index, size, &proof, &root));
+                }
+            }
+        }
+    }
+}

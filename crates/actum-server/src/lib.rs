@@ -1,0 +1,1 @@
+//! Actum's server.

@@ -1,0 +1,126 @@
+//! File operations that survive a power cut.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::path::Path;
+
+use crate::Result;
+use crate::error::At;
+
+/// Options for a file that only its owner can read.
+pub fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).create(true).truncate(false);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
+/// Makes a folder's list of files durable. Windows does so without being asked.
+pub fn sync_folder(folder: &Path) -> Result<()> {
+    if cfg!(unix) {
+        File::open(folder).and_then(|it| it.sync_all()).at("sync", folder)
+    } else {
+        Ok(())
+    }
+}
+
+/// Creates a folder and its parents, durably. A `private` one is closed to other users.
+pub fn create_folder(folder: &Path, private: bool) -> Result<()> {
+    let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
+    create_folder(parent, private)?;
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, if private { 0o700 } else { 0o777 });
+    builder.recursive(true).create(folder).at("create", folder)?;
+    sync_folder(parent)
+}
+
+/// Replaces the file at `path`, so that a crash leaves either the old bytes or the new.
+pub fn write_whole(path: &Path, bytes: &[u8], private: bool) -> Result<()> {
+    let folder = path.parent().expect("paths are absolute");
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(if private {
+        0o600
+    } else {
+        0o666
+    }));
+    let mut file = builder.tempfile_in(folder).at("write in", folder)?;
+    file.write_all(bytes).and_then(|()| file.as_file().sync_data()).at("write", path)?;
+    file.persist(path).map_err(|failed| failed.error).at("write", path)?;
+    sync_folder(folder)
+}
+
+/// Turns "no such file" into nothing.
+pub fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The text of a file, if it exists.
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    found(fs::read_to_string(path)).at("read", path)
+}
+
+/// The names in a folder, sorted; none if it does not exist.
+pub fn list(folder: &Path) -> Result<Vec<String>> {
+    let entries = found(fs::read_dir(folder)).at("list", folder)?.into_iter().flatten();
+    let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let mut names = names.collect::<io::Result<Vec<_>>>().at("list", folder)?;
+    names.sort_unstable();
+    Ok(names)
+}
+
+/// Reads what there is at `offset`, without moving a cursor that other threads depend on.
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_at(file, buffer, offset);
+    #[cfg(windows)]
+    return std::os::windows::fs::FileExt::seek_read(file, buffer, offset);
+}
+
+/// Reads exactly `length` bytes at `offset`.
+pub fn read_exact_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let (mut bytes, mut filled) = (vec![0; length], 0);
+    while filled < length {
+        match read_at(file, &mut bytes[filled..], offset + filled as u64)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            read => filled += read,
+        }
+    }
+    Ok(bytes)
+}
+
+/// Writes all of `bytes` at `offset`.
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::write_all_at(file, bytes, offset);
+    #[cfg(windows)]
+    return io::Seek::seek(&mut &*file, io::SeekFrom::Start(offset))
+        .and_then(|_| (&*file).write_all(bytes));
+}
+
+/// A lock on a file, held until this is dropped.
+pub struct Lock(pub File);
+
+impl Lock {
+    /// Waits until nobody else holds `file`, or with `shared`, until nobody holds it alone.
+    pub fn wait(file: File, shared: bool) -> io::Result<Self> {
+        loop {
+            match if shared { file.lock_shared() } else { file.lock() } {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                other => return other.map(|()| Self(file)),
+            }
+        }
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough: a child forked meanwhile has a copy that would keep the lock.
+        let _ = self.0.unlock();
+    }
+}

@@ -1,0 +1,325 @@
+//! Everything that can be done to a draft before the writer's turn: rules, hiding, limits, spelling.
+
+use std::sync::Arc;
+
+use actum_core::Hash;
+use actum_core::entry::{self, Context, Kind};
+use actum_core::fields::Fields;
+
+use super::privacy::{self, Hiding};
+use super::{Call, Draft, Handling, Named, Ref, Scope, What};
+use crate::keys::Secret;
+use crate::rules::{Facts, Rules, Ruling, Template};
+use crate::{Code, Error, Options, Result, Status, Text, Value};
+
+/// The longest name, id or target, in bytes. They are stored in the clear and indexed.
+pub const MAX_NAME: usize = 1024;
+
+/// The most inputs, reported approvals or call ids that one entry may list.
+const MAX_LIST: usize = 1024;
+
+/// A draft that only needs its place in the stream.
+#[derive(Debug, Clone)]
+pub struct Prepared {
+    pub id: Option<Text>,
+    pub subject: Option<Text>,
+    /// The entry, with zeros where it refers to others.
+    pub kind: Kind,
+    pub parent: Option<Ref>,
+    /// The intent that it ends or resumes, or the request that it answers.
+    pub about: Option<Ref>,
+    /// For an outcome, the agent that its intent must belong to.
+    pub agent: Option<Text>,
+    pub fields: Fields,
+    pub has_digests: bool,
+    pub rules: Option<Arc<Rules>>,
+    pub ruling: Ruling,
+    pub awaiting: Option<u64>,
+    pub sync: bool,
+    pub run_unrecorded: bool,
+    pub retry: bool,
+}
+
+impl Prepared {
+    pub fn keyed_fields(&self, key: &Secret) -> Fields {
+        privacy::key_digests(&self.fields, key)
+    }
+}
+
+/// Checks the text that is stored in the clear.
+struct Names {
+    abridge: bool,
+}
+
+impl Names {
+    fn one(&self, what: &str, text: Text) -> Result<Text> {
+        if text.is_empty() {
+            return Err(Error::bad_input(format!("`{what}` is empty")));
+        } else if text.len() <= MAX_NAME {
+            return Ok(text);
+        } else if !self.abridge {
+            return Err(Error::new(
+                Code::TooLarge,
+                format!("`{what}` is longer than 1,024 bytes; shorten it"),
+            ));
+        }
+        let start = &text[..text.floor_char_boundary(MAX_NAME - 100)];
+        Ok(compact_str::format_compact!("{start}…{}", hex::encode(Hash::of(&[text.as_bytes()]).0)))
+    }
+
+    fn optional(&self, what: &str, text: Option<Text>) -> Result<Option<Text>> {
+        text.filter(|text| !text.is_empty()).map(|text| self.one(what, text)).transpose()
+    }
+
+    fn list<T, U>(
+        &self,
+        what: &str,
+        items: Vec<T>,
+        each: impl FnMut(T) -> Result<U>,
+    ) -> Result<Vec<U>> {
+        if items.len() > MAX_LIST {
+            return Err(Error::new(
+                Code::TooLarge,
+                format!("`{what}` lists more than 1,024 items"),
+            ));
+        }
+        items.into_iter().map(each).collect()
+    }
+
+    fn reported(&self, reported: Vec<entry::Reported>) -> Result<Vec<entry::Reported>> {
+        self.list("approvals", reported, |it| {
+            Ok(entry::Reported { by: self.one("by", it.by)?, ..it })
+        })
+    }
+}
+
+/// The fields of a body, as they are gathered.
+struct Body<'a> {
+    hiding: Hiding<'a>,
+    named: Named,
+}
+
+impl Body<'_> {
+    fn one(&mut self, name: &'static str, value: Option<Value>) {
+        if let Some(mut value) = value {
+            self.hiding.apply(name, &mut value);
+            self.named.push((Text::const_new(name), value));
+        }
+    }
+
+    fn group(&mut self, prefix: &str, named: impl IntoIterator<Item = (Text, Value)>) {
+        for (name, mut value) in named {
+            self.hiding.apply(&name, &mut value);
+            self.named.push((Text::from(prefix) + "." + &name, value));
+        }
+    }
+}
+
+/// `rules` is asked for the rules in force only if the draft is a call that has not run yet.
+pub fn prepare(
+    draft: Draft,
+    options: &Options,
+    rules: impl FnOnce() -> Result<Option<Arc<Rules>>>,
+) -> Result<Prepared> {
+    let Draft { id, mut scope, handling, mut what } = draft;
+    let both = [&handling, &options.handling];
+    let listed = |list: fn(&Handling) -> &Vec<Text>| both.into_iter().flat_map(list).collect();
+    let mut hiding = Hiding {
+        omit: listed(|it| &it.omit),
+        digest: listed(|it| &it.digest),
+        keep: listed(|it| &it.keep),
+    };
+    let names = Names { abridge: both.iter().any(|it| it.abridge) };
+    let given_agent = names.optional("agent", scope.agent.take())?;
+    let agent =
+        given_agent.clone().map_or_else(|| names.one("agent", options.agent.clone()), Ok)?;
+
+    let rules = if matches!(what, What::Intent(_)) { rules()? } else { None };
+    let (mut ruling, mut would_refuse) = (Ruling::Allow, None);
+    if let What::Intent(call) = &mut what {
+        (ruling, would_refuse) = rule_on(call, &mut scope, &agent, rules.as_deref(), &mut hiding);
+    }
+
+    let subject = names.optional("subject", scope.subject)?;
+    let context = Context {
+        agent,
+        session: names.optional("session", scope.session)?,
+        on_behalf_of: names.optional("on_behalf_of", scope.on_behalf_of)?,
+        trace: names.optional("trace", scope.trace)?,
+        span: names.optional("span", scope.span)?,
+        parent: None,
+        claimed_time: scope.claimed_time,
+        recorded: scope.recorded,
+    };
+    let mut body = Body { hiding, named: Vec::new() };
+    let awaiting = if let What::Intent(call) = &what { call.awaiting } else { None };
+    let (mut kind, about) = lay_out(what, context, subject.is_some(), &names, &mut body)?;
+    if let Kind::Intent(intent) = &mut kind {
+        intent.would_refuse = would_refuse;
+    }
+    let fields = privacy::within_limits(body.named, names.abridge)?;
+    Ok(Prepared {
+        id: Names { abridge: false }.optional("id", id)?,
+        subject,
+        kind,
+        parent: scope.parent,
+        about,
+        agent: given_agent,
+        has_digests: privacy::has_digests(&fields),
+        fields,
+        rules,
+        ruling,
+        awaiting,
+        sync: both.iter().find_map(|it| it.sync).unwrap_or(true),
+        run_unrecorded: both.iter().find_map(|it| it.run_unrecorded).unwrap_or(false),
+        retry: handling.retry,
+    })
+}
+
+/// Settles the call's target, subject and policy, and judges it on its real arguments.
+fn rule_on<'a>(
+    call: &mut Call,
+    scope: &mut Scope,
+    agent: &str,
+    rules: Option<&'a Rules>,
+    hiding: &mut Hiding<'a>,
+) -> (Ruling, Option<Text>) {
+    let matching = rules.map(|rules| rules.matching(&call.action)).unwrap_or_default();
+    hiding.omit.extend(matching.iter().flat_map(|rule| &rule.omit));
+    hiding.digest.extend(matching.iter().flat_map(|rule| &rule.digest));
+
+    let targets =
+        || matching.iter().filter_map(|rule| rule.target.as_ref()).chain(&call.target_template);
+    let render = |hides: &dyn Fn(&str) -> bool| {
+        targets().find_map(|it: &Template| it.render(&call.args, hides))
+    };
+    let real_target = render(&|_| false).or(call.target.take());
+    call.target = render(&|name| hiding.hides(name)).or(real_target.clone());
+    let mut subjects =
+        matching.iter().filter_map(|rule| rule.subject.as_ref()).chain(&call.subject_template);
+    scope.subject =
+        subjects.find_map(|it| it.render(&call.args, &|_| false)).or(scope.subject.take());
+    call.policy = matching.iter().find_map(|rule| rule.policy.clone()).or(call.policy.take());
+
+    let Some(rules) = rules.filter(|_| scope.recorded.is_none()) else {
+        return (Ruling::Allow, None);
+    };
+    let facts = Facts {
+        action: &call.action,
+        agent,
+        target: real_target.as_deref(),
+        subject: scope.subject.as_deref(),
+        session: scope.session.as_deref(),
+        on_behalf_of: scope.on_behalf_of.as_deref(),
+        args: &call.args,
+        inputs: &call.inputs,
+    };
+    let judged = rules.judge(&facts);
+    if matches!(judged.0, Ruling::Approve(_)) {
+        let omitted = std::mem::take(&mut hiding.omit);
+        hiding.digest.extend(omitted);
+    }
+    judged
+}
+
+/// Splits a draft into its clear part and its body.
+fn lay_out(
+    what: What,
+    context: Context,
+    has_subject: bool,
+    names: &Names,
+    body: &mut Body<'_>,
+) -> Result<(Kind, Option<Ref>)> {
+    if matches!(what, What::SessionStart { .. } | What::SessionEnd) && context.session.is_none() {
+        return Err(Error::bad_input("`session` is missing"));
+    }
+    let kind = match what {
+        What::Intent(call) => return lay_out_call(call, context, has_subject, names, body),
+        What::Outcome(end) if end.status == Status::Open => {
+            return Err(Error::bad_input(
+                "`status` must be ok, refused, failed, unknown or paused",
+            ));
+        }
+        What::Outcome(end) => {
+            body.one("result", end.result);
+            body.one("error", end.error);
+            let (error_type, reported) =
+                (names.optional("error_type", end.error_type)?, names.reported(end.reported)?);
+            let outcome =
+                entry::Outcome { intent: 0, status: end.status, error_type, rule: None, reported };
+            return Ok((Kind::Outcome(outcome), Some(end.intent)));
+        }
+        What::Approval { request, by, answer, sig, reason } => {
+            if sig.len() > 16 * MAX_NAME {
+                return Err(Error::new(Code::TooLarge, "`sig` is longer than any SSH signature"));
+            }
+            body.one("reason", reason);
+            let approval = entry::Approval { request: 0, by: names.one("by", by)?, answer, sig };
+            return Ok((Kind::Approval(approval), Some(request)));
+        }
+        What::Note { text, reasoning, data } => {
+            body.one("text", Some(text));
+            body.one("reasoning", reasoning);
+            body.group("data", data);
+            Kind::Note(entry::Note { context })
+        }
+        What::ModelCall { model, prompt, response, call_ids, data } => {
+            body.one("prompt", prompt);
+            body.one("response", response);
+            body.group("data", data);
+            let call_ids = names.list("call_ids", call_ids, |id| names.one("call_ids", id))?;
+            Kind::ModelCall(entry::ModelCall {
+                model: names.optional("model", model)?,
+                call_ids,
+                context,
+            })
+        }
+        What::Event { name, data } => {
+            body.group("data", data);
+            Kind::Event(entry::Event { name: names.one("name", name)?, context })
+        }
+        What::SessionStart { metadata } => {
+            body.group("metadata", metadata);
+            Kind::SessionStart(entry::SessionStart { context })
+        }
+        What::SessionEnd => Kind::SessionEnd(entry::SessionEnd { context }),
+    };
+    Ok((kind, None))
+}
+
+fn lay_out_call(
+    call: Call,
+    context: Context,
+    has_subject: bool,
+    names: &Names,
+    body: &mut Body<'_>,
+) -> Result<(Kind, Option<Ref>)> {
+    body.group("args", call.args);
+    let inputs = names.list("inputs", call.inputs, |input| {
+        let name = names.one("name", input.name)?;
+        body.group("inputs", input.content.map(|content| (name.clone(), content)));
+        Ok(entry::Input { name, version: names.optional("version", input.version)? })
+    })?;
+    // A target often identifies the subject, so it must be erased with them.
+    let mut target = names.optional("target", call.target)?;
+    body.named
+        .extend(target.take_if(|_| has_subject).map(|it| (Text::const_new("target"), it.into())));
+    let (policy, policy_version) = match names.optional("policy", call.policy)? {
+        Some(policy) => match policy.rsplit_once('@') {
+            Some((name, version)) => (
+                Some(names.one("policy", name.into())?),
+                names.optional("policy", Some(version.into()))?,
+            ),
+            None => (Some(policy), None),
+        },
+        None => (None, None),
+    };
+    let action = names.one("action", call.action)?;
+    let intent = entry::Intent {
+        reported: names.reported(call.reported)?,
+        call_id: names.optional("call_id", call.call_id)?,
+        call: entry::Call { action, target, policy, policy_version, inputs, rules: None, context },
+        ..entry::Intent::default()
+    };
+    Ok((Kind::Intent(intent), call.resumes))
+}

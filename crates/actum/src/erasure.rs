@@ -1,0 +1,128 @@
+//! Forgetting a subject or whole months, and the holds that forbid it.
+
+use actum_core::entry::{Erasure, Hold, Kind};
+use actum_core::fields::Fields;
+
+use crate::writer::{Body, Commit};
+use crate::{Ack, Code, Error, Log, Ref, Result, Time, Value};
+
+/// The first instant of a month, counted as [`Time::month`] does.
+pub(crate) fn month_start(month: u32) -> Time {
+    let date = jiff::civil::date((month / 12).clamp(1, 9999) as i16, (month % 12) as i8 + 1, 1);
+    jiff::tz::Offset::UTC
+        .to_timestamp(date.at(0, 0, 0, 0))
+        .map_or_else(|_| Time::default(), Time::from)
+}
+
+fn unknown(subject: &str) -> Error {
+    let message = format!(
+        "there is no subject {subject:?} here: check its spelling and case; it may already be erased"
+    );
+    Error::new(Code::NotFound, message)
+}
+
+/// Fails if a hold that `blocks` is in force.
+fn check_holds(
+    commit: &Commit<'_>,
+    blocks: impl Fn(Option<actum_core::Handle>) -> bool,
+) -> Result<()> {
+    let hold = commit.tail.catalog.care.holds.iter().find(|(_, subject)| blocks(**subject));
+    hold.map_or(Ok(()), |(seq, _)| {
+        Err(Error::new(
+            Code::Held,
+            format!("hold {seq} forbids this; lift it with `actum hold --release {seq}`"),
+        ))
+    })
+}
+
+/// Commits the erasures that were added, and only then destroys their keys.
+fn carry_out(commit: &mut Commit<'_>) -> Result<()> {
+    commit.sync = true;
+    commit.seal()?;
+    commit.tail.destroy_erased_keys(&mut commit.turn)
+}
+
+impl Log {
+    /// Destroys the keys and the name of `subject`, and records that it did. The stream still
+    /// verifies, and their decisions read as erased. Copies of the keys elsewhere are not reached.
+    pub fn erase(&self, subject: &str) -> Result<Ack> {
+        self.transact(false, |commit| {
+            commit.tail.vault.catch_up()?;
+            let mut ack = None;
+            for known in commit.tail.vault.named(subject)? {
+                check_holds(commit, |held| held.is_none_or(|held| held == known.0))?;
+                let erasure = Erasure { by: self.options().agent.clone(), before: None };
+                ack = Some(commit.push(
+                    None,
+                    Kind::Erasure(erasure),
+                    Body { subject: Some(&known), ..Body::default() },
+                )?);
+            }
+            let ack = ack.ok_or_else(|| unknown(subject))?;
+            carry_out(commit).map(|()| ack)
+        })
+    }
+
+    /// Erases the values of every whole month (UTC) before `time`. Also gives the start of the
+    /// first month that is kept.
+    pub fn erase_before(&self, time: Time) -> Result<(Ack, Time)> {
+        self.transact(false, |commit| {
+            if time.month() > commit.now.month() {
+                return Err(Error::bad_input(
+                    "only months that have ended can be erased; give an earlier date",
+                ));
+            }
+            check_holds(commit, |_| true)?;
+            let before = month_start(time.month());
+            let erasure = Erasure { by: self.options().agent.clone(), before: Some(before) };
+            let ack = commit.push(None, Kind::Erasure(erasure), Body::default())?;
+            carry_out(commit).map(|()| (ack, before))
+        })
+    }
+
+    /// Erases the months that the rules' `retention_months` no longer keeps, as any intent would.
+    pub fn apply_retention(&self) -> Result<Option<Ack>> {
+        let Some(rules) = self.rules()?.filter(|it| it.retention_months().is_some()) else {
+            return Ok(None);
+        };
+        self.transact(false, |commit| {
+            commit.apply_retention(&rules).and_then(|ack| carry_out(commit).map(|()| ack))
+        })
+    }
+
+    /// Forbids erasing `subject`, or without one anybody, until the hold is released. Any hold also
+    /// stops months from being erased, since a month's key is shared by everyone in it.
+    pub fn hold(&self, subject: Option<&str>, reason: Option<&str>) -> Result<Ack> {
+        self.transact(false, |commit| {
+            let find = |name| {
+                commit.tail.vault.named(name)?.into_iter().next().ok_or_else(|| unknown(name))
+            };
+            let subject = subject.map(find).transpose()?;
+            let reason = reason.map(Value::from);
+            let fields = Fields::new(reason.iter().map(|reason| ("reason".into(), reason)));
+            let hold = Hold { by: self.options().agent.clone(), releases: None };
+            commit.sync = true;
+            commit.push(
+                None,
+                Kind::Hold(hold),
+                Body { subject: subject.as_ref(), fields: Some(&fields), seed: None },
+            )
+        })
+    }
+
+    /// Lifts a hold.
+    pub fn release(&self, hold: &Ref) -> Result<Ack> {
+        self.transact(false, |commit| {
+            let seq = commit.tail.catalog.find(&commit.tail.view, hold, "hold")?;
+            if !commit.tail.catalog.care.holds.contains_key(&seq) {
+                return Err(Error::new(Code::NotFound, format!("hold {hold} is not in force")));
+            }
+            commit.sync = true;
+            commit.push(
+                None,
+                Kind::Hold(Hold { by: self.options().agent.clone(), releases: Some(seq) }),
+                Body::default(),
+            )
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! Everything that is kept private to the user, outside the stream.
+//!
+//! ```text
+//! locations/PLACE           the fingerprint of the stream that this machine keeps at a place
+//! locations/PLACE.gap       the times of calls that ran while that stream could not be written
+//! FINGERPRINT/head          the last durable checkpoint that this machine signed
+//! FINGERPRINT/root-ID.key   the root key, unless it was taken off the machine
+//! FINGERPRINT/signing-ID.key
+//! FINGERPRINT/values        the keys that open bodies, and the names of subjects
+//! FINGERPRINT/values-index/, catalog/    derived, and rebuilt if deleted
+//! ```
+
+mod cipher;
+mod pin;
+mod signer;
+mod vault;
+
+use std::path::{Path, PathBuf};
+
+use actum_core::keys::Keys;
+use actum_core::verify::{Fault, Problem};
+use actum_core::{Fingerprint, PublicKey};
+
+pub use cipher::{Secret, decrypt, encrypt};
+pub use pin::Pin;
+pub use signer::{Role, Signer};
+pub use vault::{Label, ValueKey, Vault};
+
+use crate::store::Folder;
+use crate::{Code, Error, Options, Result, disk};
+
+/// The user's folder of keys.
+#[derive(Debug, Clone)]
+pub struct Keyring(PathBuf);
+
+/// The part of it that belongs to one stream.
+#[derive(Debug, Clone)]
+pub struct StreamKeys(pub PathBuf);
+
+impl Keyring {
+    pub fn new(options: &Options) -> Result<Self> {
+        options.keys_folder().map(Self)
+    }
+
+    /// Fails if keys kept here would be handed over with the stream.
+    pub fn check_outside(&self, stream: &Folder) -> Result<()> {
+        let real = |path: &Path| path.ancestors().find_map(|it| it.canonicalize().ok());
+        if real(&self.0).zip(real(&stream.0)).is_some_and(|(keys, stream)| keys.starts_with(stream))
+        {
+            let (keys, stream) = (self.0.display(), stream.0.display());
+            return Err(Error::bad_input(format!(
+                "the keys folder {keys} is inside the stream {stream}, and would be handed over with \
+                 it; set ACTUM_KEYS to a folder outside it"
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn of(&self, fingerprint: &Fingerprint) -> StreamKeys {
+        StreamKeys(self.0.join(fingerprint.to_string()))
+    }
+
+    fn location(&self, stream: &Folder) -> PathBuf {
+        self.0.join("locations").join(stream.identity())
+    }
+
+    /// The stream that this machine keeps in `stream`.
+    pub fn pinned_at(&self, stream: &Folder) -> Result<Option<Fingerprint>> {
+        let path = self.location(stream);
+        let parse = |text: String| Fingerprint::from_typed(&text).map_err(|_| damaged(&path));
+        disk::read_text(&path)?.map(parse).transpose()
+    }
+
+    /// Fails if this machine keeps another stream in that place than the one with these `keys`.
+    /// Says whether this is the one pinned there.
+    pub fn check_pinned(&self, stream: &Folder, keys: &Keys) -> Result<bool> {
+        let found = keys.fingerprint;
+        let Some(pinned) = self.pinned_at(stream)? else { return Ok(false) };
+        // A crash may have come between creating a successor here and pinning it.
+        let succeeds = keys.predecessor.as_ref().is_some_and(|it| it.fingerprint == Some(pinned));
+        if pinned == found || (succeeds && self.of(&found).pin().read()?.is_some()) {
+            return Ok(pinned == found);
+        }
+        let message = format!("this machine keeps stream {pinned} here, but found {found}");
+        Err(Problem { fault: Fault::WrongKey, entry: Some(0), message }.into())
+    }
+
+    pub fn pin_at(&self, stream: &Folder, fingerprint: &Fingerprint) -> Result<()> {
+        disk::create_folder(&self.0.join("locations"), true)?;
+        disk::write_whole(&self.location(stream), format!("{fingerprint}\n").as_bytes(), true)
+    }
+
+    pub fn gap_file(&self, stream: &Folder) -> PathBuf {
+        self.location(stream).with_extension("gap")
+    }
+}
+
+fn damaged(path: &Path) -> Error {
+    let message =
+        format!("{} is damaged; restore it, or verify the stream and delete it", path.display());
+    Error::new(Code::Unavailable, message)
+}
+
+impl StreamKeys {
+    pub fn catalog(&self) -> PathBuf {
+        self.0.join("catalog")
+    }
+
+    pub fn pin(&self) -> Pin {
+        Pin::new(self.0.join("head"))
+    }
+
+    pub fn key_file(&self, role: Role, public: &PublicKey) -> PathBuf {
+        self.0.join(format!("{role}-{}.key", hex::encode(&public.0[..8])))
+    }
+
+    pub fn save(&self, role: Role, signer: &Signer) -> Result<()> {
+        disk::create_folder(&self.0, true)?;
+        signer.save(&self.key_file(role, &signer.public()))
+    }
+
+    /// The private half of `public`, from the `supplied` file or else from this folder.
+    pub fn signer(
+        &self,
+        role: Role,
+        public: &PublicKey,
+        supplied: Option<&Path>,
+    ) -> Result<Signer> {
+        let own = self.key_file(role, public);
+        for path in supplied.into_iter().chain([&*own]) {
+            if let Some(signer) = Signer::read(path)?.filter(|signer| signer.public() == *public) {
+                return Ok(signer);
+            }
+        }
+        Err(self.missing(role, supplied))
+    }
+
+    pub fn missing(&self, role: Role, supplied: Option<&Path>) -> Error {
+        let also = supplied.map(|path| format!(" or in {}", path.display())).unwrap_or_default();
+        let advice = match role {
+            Role::Root => "supply it with --root-key or ACTUM_ROOT_KEY",
+            Role::Signing => {
+                "set ACTUM_KEYS or ACTUM_SIGNING_KEY to where it is, restore it with `actum keys \
+                 import`, or replace it with `actum keys rotate`"
+            }
+        };
+        let message =
+            format!("the stream's {role} key is not in {}{also}; {advice}", self.0.display());
+        Error::new(Code::NoKey, message)
+    }
+}

@@ -1,0 +1,120 @@
+//! Where a stream and its keys are, and how to write to it.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::draft::Handling;
+use crate::error::At;
+use crate::{Error, Log, Result, Text};
+
+/// How to open a [`Log`]. The default follows the `ACTUM_*` variables.
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// The stream: `ACTUM_STREAM`, or `./actum-log`.
+    pub location: PathBuf,
+    /// The folder of keys: `ACTUM_KEYS`, or one in the user's data folder.
+    pub keys: Option<PathBuf>,
+    /// The folder of data that readers derive: `ACTUM_CACHE`, or one in the user's cache folder.
+    pub cache: Option<PathBuf>,
+    /// Who acts when a draft does not say: `ACTUM_AGENT`, or the program's name.
+    pub agent: Text,
+    /// The rules: `ACTUM_RULES`, or `./actum.toml` if there is one.
+    pub rules: RulesSource,
+    /// A file holding the signing key, such as a mounted secret: `ACTUM_SIGNING_KEY`.
+    pub signing_key: Option<PathBuf>,
+    /// A file holding the root key, if it was taken out of the keys folder: `ACTUM_ROOT_KEY`.
+    pub root_key: Option<PathBuf>,
+    /// Choices for every draft, which each draft can add to or override.
+    pub handling: Handling,
+}
+
+/// Where the rules come from. The file is read again whenever it changes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum RulesSource {
+    /// There are no rules.
+    None,
+    /// This file, which must exist.
+    File(PathBuf),
+    /// This file, from the time that it exists.
+    IfPresent(PathBuf),
+}
+
+fn path_from(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let program = || Some(Path::new(&env::args_os().next()?).file_stem()?.to_owned().into());
+        let agent: Option<PathBuf> = path_from("ACTUM_AGENT").or_else(program);
+        Self {
+            location: path_from("ACTUM_STREAM").unwrap_or_else(|| "actum-log".into()),
+            keys: path_from("ACTUM_KEYS"),
+            cache: path_from("ACTUM_CACHE"),
+            agent: agent.map_or("agent".into(), |name| name.to_string_lossy().into()),
+            rules: path_from("ACTUM_RULES")
+                .map_or(RulesSource::IfPresent("actum.toml".into()), RulesSource::File),
+            signing_key: path_from("ACTUM_SIGNING_KEY"),
+            root_key: path_from("ACTUM_ROOT_KEY"),
+            handling: Handling::default(),
+        }
+    }
+}
+
+impl Options {
+    /// The defaults, for the stream at `location`.
+    pub fn at(location: impl Into<PathBuf>) -> Self {
+        Self { location: location.into(), ..Self::default() }
+    }
+
+    /// A stream, keys, cache and rules that all lie in `folder`, whatever the environment says.
+    pub fn inside(folder: &Path) -> Self {
+        Self {
+            keys: Some(folder.join("keys")),
+            cache: Some(folder.join("cache")),
+            rules: RulesSource::IfPresent(folder.join("actum.toml")),
+            signing_key: None,
+            root_key: None,
+            ..Self::at(folder.join("actum-log"))
+        }
+    }
+
+    /// Opens the log. Nothing is read or created until it is needed.
+    pub fn open(self) -> Result<Log> {
+        Ok(Log::new(self.anchored()?))
+    }
+
+    /// The folder of keys, if there is one to be had.
+    pub fn keys_folder(&self) -> Result<PathBuf> {
+        let default = || Some(dirs::data_local_dir()?.join("actum").join("keys"));
+        self.keys.clone().or_else(default).ok_or_else(|| no_home("ACTUM_KEYS"))
+    }
+
+    /// The folder of derived data, if there is one to be had.
+    pub fn cache_folder(&self) -> Result<PathBuf> {
+        let default = || Some(dirs::cache_dir()?.join("actum"));
+        self.cache.clone().or_else(default).ok_or_else(|| no_home("ACTUM_CACHE"))
+    }
+
+    /// Makes every path absolute, so that a later change of directory changes nothing.
+    fn anchored(mut self) -> Result<Self> {
+        if let Some((scheme, _)) = self.location.to_string_lossy().split_once("://") {
+            let message =
+                format!("`{scheme}://` is not a kind of stream that is known; give a folder");
+            return Err(Error::bad_input(message));
+        }
+        let rules = match &mut self.rules {
+            RulesSource::File(path) | RulesSource::IfPresent(path) => Some(path),
+            RulesSource::None => None,
+        };
+        let others = [&mut self.keys, &mut self.cache, &mut self.signing_key, &mut self.root_key];
+        for path in others.into_iter().flatten().chain(rules).chain([&mut self.location]) {
+            *path = std::path::absolute(&*path).at("resolve", path)?;
+        }
+        Ok(self)
+    }
+}
+
+fn no_home(variable: &str) -> Error {
+    Error::bad_input(format!("this user has no home folder; set {variable} to a private folder"))
+}

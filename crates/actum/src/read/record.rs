@@ -1,0 +1,121 @@
+//! One entry with its values opened, or the reason that they cannot be.
+
+use actum_core::entry::{Entry, Header};
+use actum_core::fields::{Fields, Seed};
+use actum_core::verify::{Fault, Problem, Stored};
+use serde::{Deserialize, Serialize};
+
+use super::Reader;
+use crate::draft::Named;
+use crate::keys::Label;
+use crate::{Result, Text, Value};
+
+/// An entry and its values.
+#[derive(Debug, Clone)]
+pub struct Record {
+    /// The entry.
+    pub entry: Entry,
+    /// The name of its subject, if it has one that is known here.
+    pub subject: Option<Text>,
+    /// Its fields, sorted by name; none if they are hidden.
+    pub fields: Named,
+    /// Why its fields cannot be read, if they cannot.
+    pub hidden: Option<Hidden>,
+}
+
+/// Why values cannot be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Hidden {
+    /// The stream records their erasure.
+    #[serde(rename = "erased")]
+    Erased,
+    /// Their keys are not on this machine.
+    #[serde(rename = "no key")]
+    NoKey,
+}
+
+impl std::fmt::Display for Hidden {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Record {
+    /// Takes out the field called `name`.
+    pub fn take(&mut self, name: &str) -> Option<Value> {
+        self.fields.iter().position(|(found, _)| found == name).map(|at| self.fields.remove(at).1)
+    }
+
+    /// Takes out the fields called `PREFIX.NAME`, by name.
+    pub fn take_group(&mut self, prefix: &str) -> Named {
+        let inner = |name: &str| name.strip_prefix(prefix)?.strip_prefix('.').map(Text::from);
+        let taken = self.fields.extract_if(.., |(name, _)| inner(name).is_some());
+        taken.filter_map(|(name, value)| Some((inner(&name)?, value))).collect()
+    }
+}
+
+impl Reader {
+    /// Entry `seq`, with its values.
+    pub fn record(&self, seq: u64) -> Result<Record> {
+        let (stored, bytes) = self.stored(seq)?;
+        self.open(&stored, &bytes)
+    }
+
+    /// Opens the values of an entry that [`Reader::stored`] or a [`super::Scan`] gave.
+    pub fn open(&self, stored: &Stored, bytes: &[u8]) -> Result<Record> {
+        let header = &stored.entry.header;
+        let (fields, hidden) = match self.open_body(stored, bytes)? {
+            Ok((_, fields)) => (fields.parse().map_err(|_| false_body(header))?, None),
+            Err(hidden) => (Vec::new(), Some(hidden)),
+        };
+        Ok(Record {
+            entry: stored.entry.clone(),
+            subject: self.subject_name(header)?,
+            fields,
+            hidden,
+        })
+    }
+
+    /// The name of an entry's subject, if it has one that is known here and not erased.
+    pub fn subject_name(&self, header: &Header) -> Result<Option<Text>> {
+        match header.subject.map(Label::Subject) {
+            Some(label) if !self.has_erased(label)? => {
+                Ok(self.vault.get(label)?.first().and_then(|key| key.name.clone()))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Decrypts an entry's body, and checks it against the entry's commitment.
+    pub(crate) fn open_body(
+        &self,
+        stored: &Stored,
+        bytes: &[u8],
+    ) -> Result<Result<(Seed, Fields), Hidden>> {
+        let header = &stored.entry.header;
+        if header.values.is_none() {
+            return Ok(Ok(Default::default()));
+        }
+        // The stream's word counts even where a copy of the keys has survived.
+        let expired =
+            |(seq, before): &(u64, crate::Time)| header.seq < *seq && header.time < *before;
+        if self.catalog.care.expiries.iter().any(expired)
+            || self.has_erased(Label::of(header.subject))?
+        {
+            return Ok(Err(Hidden::Erased));
+        }
+        match self.vault.open_body(&self.fingerprint(), header, &bytes[stored.body.clone()])? {
+            Some((seed, fields)) if header.values == Some(fields.commit(&seed)) => {
+                Ok(Ok((seed, fields)))
+            }
+            Some(_) => Err(false_body(header)),
+            None => Ok(Err(Hidden::NoKey)),
+        }
+    }
+}
+
+fn false_body(header: &Header) -> crate::Error {
+    let message =
+        format!("entry {}: its body does not hold the values that it committed to", header.seq);
+    Problem { fault: Fault::Invalid, entry: Some(header.seq), message }.into()
+}

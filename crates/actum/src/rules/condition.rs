@@ -1,0 +1,152 @@
+//! Conditions in CEL, for rules and for queries.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use actum_core::value::Tag;
+use cel::objects::{Key, Map};
+
+use crate::{Error, Result, Text, Value};
+
+const MAX_LENGTH: usize = 4096;
+
+static ENVIRONMENT: LazyLock<Arc<cel::Env>> = LazyLock::new(|| Arc::new(cel::Env::stdlib()));
+
+/// A compiled condition.
+#[derive(Debug, Clone)]
+pub struct Condition {
+    source: Text,
+    program: Arc<cel::Program>,
+    variables: Vec<&'static str>,
+}
+
+impl Condition {
+    /// Compiles `source`, which may use the `known` variables.
+    pub fn new(source: &str, known: &[&'static str]) -> Result<Self> {
+        if source.len() > MAX_LENGTH {
+            return Err(Error::bad_input(
+                "a condition is at most 4,096 bytes; split it into several",
+            ));
+        }
+        let program = ENVIRONMENT.compile(source);
+        let program = program
+            .map_err(|cause| Error::bad_input(format!("{source:?} is not valid CEL: {cause}")))?;
+        let references = program.references();
+        // A macro such as `all(item, …)` brings in a name of its own, and types have names too.
+        let spaceless = source.replace(char::is_whitespace, "");
+        let types = [
+            "int",
+            "uint",
+            "double",
+            "bool",
+            "string",
+            "bytes",
+            "list",
+            "map",
+            "type",
+            "null_type",
+        ];
+        let local = |name: &str| {
+            name.starts_with('@')
+                || types.contains(&name)
+                || spaceless.contains(&format!("({name},"))
+        };
+        if let Some(name) =
+            references.variables().into_iter().find(|it| !known.contains(it) && !local(it))
+        {
+            let known = known.join(", ");
+            return Err(Error::bad_input(format!(
+                "{source:?} uses `{name}`, which is not one of {known}"
+            )));
+        }
+        let variables =
+            known.iter().copied().filter(|name| references.has_variable(name)).collect();
+        Ok(Self { source: source.into(), program: Arc::new(program), variables })
+    }
+
+    /// The condition as it was written.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// The variables that it uses.
+    pub fn variables(&self) -> &[&'static str] {
+        &self.variables
+    }
+
+    /// Whether it holds, or why that cannot be said. `variable` is asked for each one that it uses.
+    pub fn holds(&self, variable: impl Fn(&str) -> Variable) -> Result<bool, String> {
+        let mut context = cel::Context::with_env(ENVIRONMENT.clone());
+        for name in &self.variables {
+            context.add_variable_from_value(*name, variable(name).0);
+        }
+        match self.program.execute(&context) {
+            Ok(cel::Value::Bool(holds)) => Ok(holds),
+            Ok(_) => Err("it is neither true nor false".into()),
+            Err(cel::ExecutionError::NoSuchKey(key)) => Err(format!("there is no `{key}`")),
+            // These messages quote the values, which may be ones that are never to be recorded.
+            Err(cel::ExecutionError::NoSuchOverload(cause)) => Err(cause.to_string()),
+            Err(_) => Err("a value is not of a type or size that it can work with".into()),
+        }
+    }
+}
+
+/// A value as a condition sees it.
+///
+/// Whole numbers are integers however they were written, and decimals are numbers. NaN is not one:
+/// every comparison with it would be false, and `args.amount > 100` would wave it through.
+pub struct Variable(cel::Value);
+
+impl Variable {
+    /// An object with these members.
+    pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+        let members =
+            members.into_iter().map(|(name, it)| (Key::String(Arc::new(name.into())), it.0));
+        Self(cel::Value::Map(Map { map: Arc::new(members.collect::<HashMap<_, _>>()) }))
+    }
+
+    /// An object with these values.
+    pub fn named(members: &[(Text, Value)]) -> Self {
+        Self::object(members.iter().map(|(name, value)| (name.as_str(), value.into())))
+    }
+
+    fn number(text: &str) -> Option<Self> {
+        let float = || text.parse().ok().filter(|it: &f64| !it.is_nan()).map(cel::Value::Float);
+        text.parse()
+            .map(cel::Value::Int)
+            .or(text.parse().map(cel::Value::UInt))
+            .ok()
+            .or_else(float)
+            .map(Self)
+    }
+}
+
+impl From<Option<&str>> for Variable {
+    fn from(text: Option<&str>) -> Self {
+        Self(text.map_or(cel::Value::Null, |text| cel::Value::String(Arc::new(text.into()))))
+    }
+}
+
+impl From<&Value> for Variable {
+    fn from(value: &Value) -> Self {
+        match (value, value.as_tagged()) {
+            (Value::Null, _) => Self(cel::Value::Null),
+            (Value::Bool(value), _) => Self(cel::Value::Bool(*value)),
+            (Value::Number(number), _) => Self::number(number.as_str()).expect("it is a number"),
+            (Value::String(text), _) => Some(text.as_str()).into(),
+            (Value::Array(items), _) => {
+                Self(cel::Value::List(Arc::new(items.iter().map(|it| Self::from(it).0).collect())))
+            }
+            (_, Some((Tag::Decimal | Tag::Float, Value::String(text))))
+                if let Some(number) = Self::number(text) =>
+            {
+                number
+            }
+            (
+                _,
+                Some((Tag::Set | Tag::Date | Tag::DateTime | Tag::Time | Tag::Duration, inner)),
+            ) => inner.into(),
+            (Value::Object(members), _) => Self::named(members),
+        }
+    }
+}

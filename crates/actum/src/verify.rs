@@ -1,0 +1,96 @@
+//! Verifying a stream on disk, and what this machine trusts when it is not told.
+
+use std::io::{self, Read};
+
+use actum_core::verify::{Blocks, Fault, Problem, Verifier};
+
+use crate::error::At;
+use crate::keys::Keyring;
+use crate::store::{Folder, View};
+use crate::{Fingerprint, Log, Report, Result, Trust, catalog};
+
+impl Log {
+    /// Verifies the whole stream against what this machine pinned when it made it.
+    pub fn verify(&self) -> Result<Report> {
+        self.verify_with(Trust::default(), |_, _| {})
+    }
+
+    /// Verifies the whole stream. Without a fingerprint in `trust`, the one that this machine
+    /// pinned is trusted, if there is one. `progress` is told the bytes read so far, and the total.
+    pub fn verify_with(&self, trust: Trust, progress: impl Fn(u64, u64) + Send) -> Result<Report> {
+        self.await_submitted();
+        let folder = self.folder();
+        let (view, trust) = folder.view_with(|view| self.complete(trust, &folder, view))?;
+        verify_view(&folder, &view, trust, progress)
+    }
+
+    /// Whether this machine has signed for the stream with this fingerprint, and so trusts it.
+    pub fn trusts(&self, fingerprint: &Fingerprint) -> Result<bool> {
+        let Ok(keyring) = Keyring::new(self.options()) else { return Ok(false) };
+        Ok(keyring.of(fingerprint).pin().read()?.is_some())
+    }
+
+    /// Adds what this machine knows to `trust`.
+    pub(crate) fn complete(&self, mut trust: Trust, folder: &Folder, view: &View) -> Result<Trust> {
+        let Ok(keyring) = Keyring::new(self.options()) else { return Ok(trust) };
+        let found = catalog::genesis(view).ok().map(|(head, _)| head.keys);
+        let here = keyring.pinned_at(folder)?;
+        let expected = match (trust.fingerprint, &found) {
+            // A copy elsewhere may fairly be older than the stream that this machine writes.
+            (Some(given), _) => here.filter(|here| *here == given),
+            (None, Some(found)) if keyring.check_pinned(folder, found).is_ok() => {
+                Some(found.fingerprint)
+            }
+            (None, _) => here,
+        };
+        let pinned = expected.map(|it| keyring.of(&it).pin().read()).transpose()?.flatten();
+        trust.fingerprint =
+            trust.fingerprint.or(expected.filter(|it| pinned.is_some() || here == Some(*it)));
+        trust.checkpoints.extend(pinned);
+        Ok(trust)
+    }
+}
+
+pub(crate) fn verify_view(
+    folder: &Folder,
+    view: &View,
+    trust: Trust,
+    progress: impl Fn(u64, u64) + Send,
+) -> Result<Report> {
+    let expected = trust.checkpoints.iter().map(|held| held.checkpoint.size).max();
+    let mut verifier = Verifier::new(trust);
+    let bytes = Counted { inner: view.bytes_from(0), read: 0, total: view.end(), progress };
+    verifier.check_all(&mut Blocks::new(bytes)).at("read", &folder.0)?;
+    let report = verifier.report();
+    Ok(match (view.strays.first(), expected) {
+        (_, Some(size)) if view.end() == 0 => {
+            let message = format!(
+                "entry 0: the stream is gone, and a checkpoint shows that it had {size} entries"
+            );
+            report.overruled(Problem { fault: Fault::Truncated, entry: Some(0), message })
+        }
+        (Some(name), _) if view.end() > 0 => {
+            let message = format!(
+                "{name:?} is not a segment of this stream; move it out of the folder, or give it back its name"
+            );
+            report.overruled(Problem { fault: Fault::Altered, entry: None, message })
+        }
+        _ => report,
+    })
+}
+
+struct Counted<R, F> {
+    inner: R,
+    read: u64,
+    total: u64,
+    progress: F,
+}
+
+impl<R: Read, F: Fn(u64, u64)> Read for Counted<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.inner.read(buffer)?;
+        self.read += read as u64;
+        (self.progress)(self.read, self.total);
+        Ok(read)
+    }
+}

@@ -1,0 +1,301 @@
+//! One commit: entries gathered in memory, then one signature, one write and one sync.
+
+use actum_core::canonical::Member;
+use actum_core::checkpoint::{Checkpoint, Seal, SealKind};
+use actum_core::entry::{Entry, Header, Key, Kind};
+use actum_core::fields::{Fields, Seed};
+use actum_core::tree::leaf_hash;
+use actum_core::verify::{BODY_PREFIX, BODY_SUFFIX};
+use actum_core::{Handle, Hash, keys};
+use rand::RngExt;
+
+use super::tail::Tail;
+use super::{Ack, Memory, gap};
+use crate::disk::Lock;
+use crate::keys::{Keyring, Label, Role, Secret, encrypt};
+use crate::store::{Folder, Turn};
+use crate::{Code, Error, Options, Result, Text, Time};
+
+/// A commit is sealed once it is this long, so that a verifier can hold any one in memory.
+const FULL: usize = 4 << 20;
+
+/// A writer's turn at a stream. The catalog runs ahead of the disk until the seal, so after any
+/// outage this is dropped, catalog and all.
+pub struct Commit<'a> {
+    pub tail: Tail,
+    pub turn: Turn<'a>,
+    pub options: &'a Options,
+    memory: &'a mut Memory,
+    /// Whether anything in this commit asked to be durable.
+    pub sync: bool,
+    /// The time of the entries being added.
+    pub now: Time,
+    bytes: Vec<u8>,
+    body: Vec<u8>,
+    /// The hash of the last line.
+    link: Hash,
+    /// Set-aside fragments and the gap file, to be marked as recorded once they are.
+    fragments: Vec<String>,
+    gap: Option<Option<Lock>>,
+}
+
+/// The values of an entry, and whose they are.
+#[derive(Clone, Copy, Default)]
+pub struct Body<'a> {
+    pub subject: Option<&'a (Handle, Secret)>,
+    pub fields: Option<&'a Fields>,
+    /// The seed of an earlier body that this one must be seen to equal.
+    pub seed: Option<Seed>,
+}
+
+impl<'a> Commit<'a> {
+    pub(super) fn begin(
+        tail: Tail,
+        turn: Turn<'a>,
+        options: &'a Options,
+        memory: &'a mut Memory,
+    ) -> Result<Self> {
+        let mut commit = Self {
+            link: leaf_hash(&tail.seal_line[..tail.seal_line.len() - 1]),
+            tail,
+            turn,
+            options,
+            memory,
+            sync: false,
+            now: super::now(),
+            bytes: Vec::with_capacity(2048),
+            body: Vec::new(),
+            fragments: Vec::new(),
+            gap: None,
+        };
+        if std::mem::take(&mut commit.tail.chores) {
+            for (name, recovery) in commit.turn.unrecorded_fragments()? {
+                commit.push_once(format!("unfinished-{name}"), Kind::Recovery(recovery))?;
+                commit.fragments.push(name);
+            }
+            if let Some((gap, file)) =
+                gap::gather(options, &Folder(options.location.clone()), commit.memory)
+            {
+                commit.push_once(
+                    format!("gap-{}-{}", gap.since.micros(), gap.count),
+                    Kind::Gap(gap),
+                )?;
+                commit.gap = Some(file);
+            }
+        }
+        Ok(commit)
+    }
+
+    /// Adds an entry, unless a writer did so and crashed before noting that it had.
+    fn push_once(&mut self, id: String, kind: Kind) -> Result<()> {
+        let Tail { catalog, view, .. } = &self.tail;
+        self.sync = true;
+        match catalog.find_id(view, &id)? {
+            Some(seq) if catalog.with_entry(view, seq, |entry| entry.kind == kind)? => Ok(()),
+            taken => self.push(taken.is_none().then(|| id.into()), kind, Body::default()).map(drop),
+        }
+    }
+
+    /// Adds an entry. If a verifier would reject it, it is refused and nothing changes.
+    pub fn push(&mut self, id: Option<Text>, kind: Kind, body: Body<'_>) -> Result<Ack> {
+        let mut header = self.header(id);
+        header.subject = body.subject.map(|(handle, _)| *handle);
+        self.body.clear();
+        if let Some(fields) = body.fields.filter(|fields| !fields.is_empty()) {
+            let Tail { vault, random, catalog, .. } = &mut self.tail;
+            let subject =
+                body.subject.map_or_else(|| vault.secret(Label::Stream), |it| Ok(it.1.clone()))?;
+            let month = vault.secret(Label::Month(header.time.month()))?;
+            let (salt, seed) = (random.random(), body.seed.unwrap_or_else(|| random.random()));
+            self.body.extend_from_slice(BODY_PREFIX);
+            let place = (&catalog.head.keys.fingerprint, header.seq);
+            encrypt([&subject, &month], place, salt, (&seed, fields), &mut self.body);
+            self.body.extend_from_slice(BODY_SUFFIX);
+            (header.body, header.values) =
+                (Some(leaf_hash(&self.body)), Some(fields.commit(&seed)));
+            self.body.push(b'\n');
+        }
+        self.add(Entry { header, kind })
+    }
+
+    /// Adds a key entry, signed by the root key.
+    pub fn push_key(&mut self, change: impl FnOnce(&mut Key)) -> Result<Ack> {
+        let header = self.header(None);
+        let keys = &self.tail.catalog.head.keys;
+        let root =
+            self.tail.keys.signer(Role::Root, &keys.root, self.options.root_key.as_deref())?;
+        let number = keys.entries.len() as u64;
+        let mut key = Key {
+            number,
+            root_key: None,
+            signing_key: None,
+            revoked: None,
+            approver: None,
+            sig: None,
+        };
+        change(&mut key);
+        let mut entry = Entry { header, kind: Kind::Key(key.clone()) };
+        entry.kind = Kind::Key(Key {
+            sig: Some(root.sign(&keys::statement(&keys.fingerprint, &entry))),
+            ..key
+        });
+        self.sync = true;
+        self.body.clear();
+        self.add(entry)
+    }
+
+    fn header(&mut self, id: Option<Text>) -> Header {
+        let seq = self.tail.catalog.len();
+        let id = id.unwrap_or_else(|| {
+            let mut random = [0; 8];
+            hex::encode_to_slice(self.tail.random.random::<[u8; 4]>(), &mut random)
+                .expect("two digits a byte");
+            compact_str::ToCompactString::to_compact_string(&seq)
+                + "-"
+                + std::str::from_utf8(&random).expect("hexadecimal")
+        });
+        Header { seq, id, time: self.now, prev: self.link, subject: None, body: None, values: None }
+    }
+
+    fn add(&mut self, entry: Entry) -> Result<Ack> {
+        let catalog = &mut self.tail.catalog;
+        let mut keys = matches!(entry.kind, Kind::Key(_)).then(|| catalog.head.keys.clone());
+        keys.iter_mut().try_for_each(|keys| keys.apply(&entry)).map_err(Error::bad_input)?;
+        let applied = catalog.approvals.apply(&catalog.head.keys.fingerprint, &entry);
+        applied.map_err(|cause| Error::new(Code::BadApproval, cause))?;
+        keys.into_iter().for_each(|keys| catalog.head.keys = keys);
+
+        let start = self.bytes.len();
+        entry.write(&mut self.bytes);
+        self.link = leaf_hash(&self.bytes[start..]);
+        self.bytes.push(b'\n');
+        self.bytes.extend_from_slice(&self.body);
+        let ack = Ack { seq: entry.header.seq, id: entry.header.id.clone(), duplicate: false };
+        catalog.head.frontier.push(self.link);
+        catalog.note(entry, self.link, catalog.head.position + start as u64);
+        Ok(ack)
+    }
+
+    /// The values of entry `seq`, which may be in this commit; nothing if they cannot be opened.
+    pub fn values_of(&self, seq: u64) -> Result<Option<(Seed, Fields)>> {
+        let Tail { catalog, view, vault, .. } = &self.tail;
+        let (start, end, leaf) = catalog.extent(seq)?;
+        let read;
+        let bytes = match start.checked_sub(catalog.head.position) {
+            Some(at) => &self.bytes[at as usize..],
+            None => {
+                read = view.read(start, end.saturating_sub(start))?;
+                &read
+            }
+        };
+        let stored = catalog.check(bytes, seq, leaf)?;
+        if stored.body.is_empty() {
+            return Ok(Some(Default::default()));
+        }
+        vault.open_body(&catalog.head.keys.fingerprint, &stored.entry.header, &bytes[stored.body])
+    }
+
+    /// Seals the commit if it is full, and says whether it did.
+    pub(super) fn make_room(&mut self) -> Result<bool> {
+        if self.bytes.len() < FULL {
+            return Ok(false);
+        }
+        self.seal()?;
+        self.save_derived().map(|()| true)
+    }
+
+    /// Signs what has been added and makes it durable. Only then may any of it be acknowledged.
+    pub fn seal(&mut self) -> Result<()> {
+        let Tail { catalog, vault, view, keys, signer, seal_line, unsynced, pin, .. } =
+            &mut self.tail;
+        let head = &mut catalog.head;
+        let signer = match signer {
+            Some(signer) if signer.public() == head.keys.signing => signer,
+            other => other.insert(keys.signer(
+                Role::Signing,
+                &head.keys.signing,
+                self.options.signing_key.as_deref(),
+            )?),
+        };
+        let checkpoint = Checkpoint {
+            fingerprint: head.keys.fingerprint,
+            size: head.frontier.size(),
+            root: head.frontier.root(),
+        };
+        if !self.bytes.is_empty() {
+            let sig = signer.sign(&checkpoint.text());
+            head.seal = Seal {
+                kind: SealKind::Seal,
+                prev: self.link,
+                size: checkpoint.size,
+                root: checkpoint.root,
+                sig,
+            };
+            seal_line.clear();
+            head.seal.write(seal_line);
+            self.link = leaf_hash(seal_line);
+            seal_line.push(b'\n');
+            self.bytes.extend_from_slice(seal_line);
+            *unsynced = true;
+        }
+        let sync = self.sync && *unsynced;
+
+        // Keys first. A crash after this leaves keys that nothing uses, never a body without one.
+        vault.write(sync)?;
+        // A crash during this leaves an unfinished write, which the next writer sets aside; or the
+        // whole commit, unacknowledged, which a retry with the same id finds.
+        if sync || !self.bytes.is_empty() {
+            self.turn
+                .append(view, &self.bytes, sync)
+                .inspect_err(|_| self.memory.doubt = Some(head.position))?;
+        }
+        head.position += self.bytes.len() as u64;
+        self.bytes.clear();
+        self.memory.signed = Some(checkpoint);
+        if sync {
+            *unsynced = false;
+            // The commit stands whatever happens from here, so nothing below may fail it. A pin
+            // that falls behind is still true, and a chore not marked as done is not done twice.
+            let _ = pin.write(&head.checkpoint());
+        }
+        self.mark_chores_done();
+        Ok(())
+    }
+
+    fn mark_chores_done(&mut self) {
+        for name in self.fragments.drain(..) {
+            let _ = self.turn.fragment_recorded(&name);
+        }
+        if let Some(file) = self.gap.take() {
+            self.memory.gaps.clear();
+            let _ = file.map(|file| file.0.set_len(0));
+        }
+        if std::mem::take(&mut self.tail.unpinned) {
+            let (folder, keys) =
+                (Folder(self.options.location.clone()), &self.tail.catalog.head.keys);
+            let _ = Keyring::new(self.options).and_then(|it| it.pin_at(&folder, &keys.fingerprint));
+        }
+    }
+
+    /// Saves a snapshot if one is due, so that the next writer has little to replay.
+    fn save_derived(&mut self) -> Result<()> {
+        self.tail.destroy_erased_keys(&mut self.turn)?;
+        self.tail.vault.save_if_due()?;
+        if !self.tail.catalog.is_due() {
+            return Ok(());
+        }
+        let asked = std::mem::replace(&mut self.sync, true);
+        self.seal()?;
+        self.sync = asked;
+        if self.tail.catalog.is_newest() {
+            return self.tail.catalog.save();
+        }
+        self.tail.catalog = Tail::newest_catalog(&self.tail.keys, &self.tail.view, &mut self.turn)?;
+        Ok(())
+    }
+
+    /// Ends the turn, and gives back the tail unless it must be read afresh.
+    pub(super) fn finish(mut self) -> Option<Tail> {
+        self.save_derived().ok().map(|()| self.tail)
+    }
+}

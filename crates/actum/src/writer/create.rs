@@ -1,0 +1,70 @@
+//! Creating a stream and its keys.
+
+use actum_core::canonical::Member;
+use actum_core::checkpoint::{Checkpoint, Seal, SealKind};
+use actum_core::entry::{Entry, Genesis, Header, Kind, Predecessor};
+use actum_core::{FORMAT, Hash, keys, tree};
+
+use crate::keys::{Keyring, Role, Secret, Signer};
+use crate::store::{Folder, Turn};
+use crate::{Error, Fingerprint, Result, SignedCheckpoint};
+
+/// What a new stream says of the one that it replaces.
+pub fn predecessor(
+    keyring: &Keyring,
+    fingerprint: Option<Fingerprint>,
+    reason: &str,
+) -> Predecessor {
+    let last =
+        fingerprint.and_then(|it| keyring.of(&it).pin().read().ok()?).map(|it| it.checkpoint);
+    let reason = reason[..reason.floor_char_boundary(crate::draft::MAX_NAME)].into();
+    Predecessor { fingerprint, size: last.map(|it| it.size), root: last.map(|it| it.root), reason }
+}
+
+/// Starts a stream in a folder that has none.
+pub fn create(
+    keyring: &Keyring,
+    folder: &Folder,
+    turn: &mut Turn<'_>,
+    predecessor: Option<Predecessor>,
+) -> Result<Fingerprint> {
+    keyring.check_outside(folder)?;
+    if let Some(name) = turn.view()?.strays.first() {
+        let folder = folder.0.display();
+        return Err(Error::bad_input(format!(
+            "{folder} holds {name:?}, which is not part of a stream; choose an empty folder"
+        )));
+    }
+    let [root, signing] = [(); 2].map(|()| Signer::new(Secret::random()));
+    let nonce = Hash(*Secret::random().expose());
+    let fingerprint = Fingerprint::of(&root.public(), &nonce);
+    let header = Header {
+        seq: 0,
+        id: format!("0-{:.8}", fingerprint.to_string()).into(),
+        time: super::now(),
+        prev: Hash([0; 32]),
+        subject: None,
+        body: None,
+        values: None,
+    };
+    let (root_key, signing_key) = (root.public(), signing.public());
+    let genesis = Genesis { format: FORMAT, nonce, root_key, signing_key, predecessor, sig: None };
+    let mut entry = Entry { header, kind: Kind::Genesis(genesis.clone()) };
+    entry.kind = Kind::Genesis(Genesis {
+        sig: Some(root.sign(&keys::statement(&fingerprint, &entry))),
+        ..genesis
+    });
+    let line = entry.spelt();
+    let leaf = tree::leaf_hash(line.as_bytes());
+    let sig = signing.sign(&Checkpoint { fingerprint, size: 1, root: leaf }.text());
+    let seal = Seal { kind: SealKind::Seal, prev: leaf, size: 1, root: leaf, sig };
+
+    // Keys first: a crash here leaves keys that nothing uses, never a stream without its keys.
+    let keys = keyring.of(&fingerprint);
+    keys.save(Role::Root, &root)?;
+    keys.save(Role::Signing, &signing)?;
+    keys.pin().write(&SignedCheckpoint::from_seal(fingerprint, &seal, &signing_key))?;
+    turn.create(format!("{line}\n{}\n", seal.spelt()).as_bytes())?;
+    // A crash here leaves a stream that its next writer pins.
+    keyring.pin_at(folder, &fingerprint).map(|()| fingerprint)
+}

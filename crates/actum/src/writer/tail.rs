@@ -1,0 +1,158 @@
+//! Bringing a writer up to date. A writer never signs over what it has not authenticated.
+
+use actum_core::canonical::Member;
+use rand::SeedableRng;
+use rand::rngs::{StdRng, SysRng};
+
+use super::{Memory, create, predecessor};
+use crate::catalog::{self, Catalog};
+use crate::keys::{Keyring, Label, Pin, Role, Signer, StreamKeys, Vault};
+use crate::store::{Folder, Turn, View};
+use crate::{Options, Result};
+
+/// A stream whose end has been authenticated.
+pub struct Tail {
+    pub keys: StreamKeys,
+    pub view: View,
+    pub catalog: Catalog,
+    pub vault: Vault,
+    pub pin: Pin,
+    pub signer: Option<Signer>,
+    pub random: StdRng,
+    /// The last seal, as it is stored.
+    pub seal_line: Vec<u8>,
+    /// Whether some of the stream may not be durable.
+    pub unsynced: bool,
+    /// Whether there may be set-aside bytes or unrecorded calls to record.
+    pub chores: bool,
+    /// Whether this machine has yet to pin the stream to its place.
+    pub unpinned: bool,
+    /// The rules entry last used: its key and sequence number.
+    pub rules: Option<(u64, u64)>,
+}
+
+impl Tail {
+    /// The stream as it is now, starting from what is `known` of it.
+    pub fn current(
+        known: Option<Self>,
+        options: &Options,
+        folder: &Folder,
+        turn: &mut Turn<'_>,
+        memory: &mut Memory,
+    ) -> Result<Self> {
+        let mut tail = match known {
+            Some(mut tail) => {
+                if turn.is_unchanged(&tail.view, &tail.seal_line) && tail.pin.is_unchanged() {
+                    return Ok(tail);
+                }
+                tail.view = turn.view()?;
+                if tail.catalog.fits(&tail.view) && !tail.catalog.is_far_behind(&tail.view) {
+                    tail.catalog.catch_up(&tail.view, None)?;
+                    tail.vault.catch_up()?;
+                    tail
+                } else {
+                    Self::load(options, folder, turn)?
+                }
+            }
+            None => Self::load(options, folder, turn)?,
+        };
+        tail.settle(options, turn, memory).map(|()| tail)
+    }
+
+    fn load(options: &Options, folder: &Folder, turn: &mut Turn<'_>) -> Result<Self> {
+        let keyring = Keyring::new(options)?;
+        let mut view = turn.view()?;
+        if view.is_empty() {
+            let vanished = |it| predecessor(&keyring, Some(it), "it vanished from this place");
+            create(&keyring, folder, turn, keyring.pinned_at(folder)?.map(vanished))?;
+            view = turn.view()?;
+        }
+        let first = catalog::genesis(&view)?.0.keys;
+        let (keys, pinned) =
+            (keyring.of(&first.fingerprint), keyring.check_pinned(folder, &first)?);
+        if !keys.0.exists() && options.signing_key.is_none() && options.root_key.is_none() {
+            return Err(keys.missing(Role::Signing, None));
+        }
+        let catalog = Self::newest_catalog(&keys, &view, turn)?;
+        Ok(Self {
+            vault: Vault::open(&keys)?,
+            pin: keys.pin(),
+            keys,
+            view,
+            catalog,
+            signer: None,
+            random: StdRng::try_from_rng(&mut SysRng).expect("the system has randomness"),
+            seal_line: Vec::new(),
+            unsynced: true,
+            chores: true,
+            unpinned: !pinned,
+            rules: None,
+        })
+    }
+
+    /// The newest snapshot, caught up; or a catalog built afresh if that does not fit.
+    pub fn newest_catalog(keys: &StreamKeys, view: &View, turn: &mut Turn<'_>) -> Result<Catalog> {
+        let folder = keys.catalog();
+        let mut catalog =
+            Catalog::load(&folder, view).map_or_else(|| Catalog::begin(&folder, view), Ok)?;
+        let mut make_durable = || turn.append(&mut view.clone(), &[], true);
+        catalog.catch_up(view, Some(&mut make_durable))?;
+        if catalog.is_due() {
+            make_durable().and_then(|()| catalog.save())?;
+        }
+        Ok(catalog)
+    }
+
+    /// Checks the stream against what this machine has signed, then clears up after any crash.
+    fn settle(
+        &mut self,
+        options: &Options,
+        turn: &mut Turn<'_>,
+        memory: &mut Memory,
+    ) -> Result<()> {
+        let head = &self.catalog.head;
+        let pinned = self.pin.read()?.map(|pinned| pinned.checkpoint);
+        for held in pinned.iter().chain(&memory.signed) {
+            if held.fingerprint == head.keys.fingerprint {
+                self.catalog.check_contains(held)?;
+            }
+        }
+        self.unsynced = pinned.is_none_or(|pinned| pinned.size < head.seal.size);
+        self.seal_line = (head.seal.spelt() + "\n").into_bytes();
+        if head.position < self.view.end() {
+            // Only someone who could go on to record it may touch the stream.
+            let root =
+                |_| self.keys.signer(Role::Root, &head.keys.root, options.root_key.as_deref());
+            let signing =
+                self.keys.signer(Role::Signing, &head.keys.signing, options.signing_key.as_deref());
+            signing.or_else(|missing| root(()).map_err(|_| missing))?;
+            turn.set_aside(&mut self.view, head.position)?;
+            self.chores = true;
+        }
+        if let Some(position) = memory.doubt {
+            turn.rewrite(&self.view, position)?;
+            memory.doubt = None;
+        }
+        self.destroy_erased_keys(turn)
+    }
+
+    /// Carries out the erasures that the stream records. An erasure is recorded first, so that a
+    /// crash leaves keys for the next writer to destroy, never a destruction that nobody recorded.
+    pub fn destroy_erased_keys(&mut self, turn: &mut Turn<'_>) -> Result<()> {
+        if self.catalog.care.to_destroy.is_empty() {
+            return Ok(());
+        }
+        if self.unsynced {
+            turn.append(&mut self.view, &[], true)?;
+        }
+        let care = &mut self.catalog.care;
+        let subjects =
+            care.to_destroy.iter().filter_map(|(subject, _)| subject.map(Label::Subject));
+        let kept =
+            care.to_destroy.iter().filter_map(|(_, before)| before.map(|it| it.month())).max();
+        let months = (crate::Time::default().month()..kept.unwrap_or(0)).map(Label::Month);
+        self.vault = Vault::destroy(&self.keys, subjects.chain(months))?;
+        care.to_destroy.clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,4 @@
+//! The library, through its public interface.
+
+mod common;
+mod tampering;
