@@ -83,6 +83,7 @@ kinds! {
     Hold = "hold",
     Gap = "gap",
     Recovery = "recovery",
+    Token = "token",
 }
 
 impl Entry {
@@ -485,5 +486,41 @@ record! {
         length: u64,
         /// Their SHA-256.
         sha256: Hash,
+    }
+}
+
+record! {
+    /// A change to who may use the stream through a server. It holds nothing of the secret.
+    pub struct Token {
+        /// The token's id.
+        token: Text,
+        /// What it is called.
+        name: Option<Text>,
+        /// What it may do.
+        role: Role,
+        /// The agent that it writes as.
+        agent: Option<Text>,
+        /// When it lapses.
+        expires: Option<Time>,
+        /// Whether this entry revokes it, instead of creating it.
+        revokes: bool,
+        /// Who made the change.
+        by: Text,
+    }
+}
+
+words! {
+    /// What the holder of a token may do.
+    pub enum Role {
+        /// Record as one agent.
+        Writer = "writer",
+        /// Read entries, without their values.
+        Reader = "reader",
+        /// Read entries and their values.
+        Auditor = "auditor",
+        /// See and answer the calls that wait for approval.
+        Approver = "approver",
+        /// All of that, and manage tokens.
+        Admin = "admin",
     }
 }

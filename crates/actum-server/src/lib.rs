@@ -1,1 +1,26 @@
-//! Actum's server.
+//! Actum's server. It holds the keys, so that agents hold only tokens, and it says who is acting.
+//!
+//! REST and gRPC share one port, and are thin layers over [`actum::Log`]. A [`Server`] is made from
+//! a [`Config`], or by [`Server::viewing`] for a stream that is only to be looked at; [`Listener`]
+//! then serves it.
+
+mod config;
+mod failure;
+mod integrity;
+mod listen;
+mod observe;
+mod pool;
+mod rest;
+mod state;
+mod write;
+
+pub use config::{Config, DEFAULT_ADDRESS, DEFAULT_STREAM, StreamConfig, Tls};
+pub use failure::Failure;
+pub use integrity::Integrity;
+pub use listen::Listener;
+pub use state::{Access, Server, Stream};
+
+/// Everything that the server answers.
+fn router(server: &Server) -> axum::Router {
+    rest::routes().fallback(rest::no_route).with_state(server.clone())
+}

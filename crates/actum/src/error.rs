@@ -49,6 +49,8 @@ pub enum Code {
     BadApproval,
     /// The rules file cannot be used, so no call may run.
     BadRules,
+    /// The token is missing, unknown, expired or revoked.
+    Unauthenticated,
     /// The caller may not do this.
     Forbidden,
     /// A key that is needed is not here.

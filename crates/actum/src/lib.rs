@@ -49,6 +49,7 @@ pub mod rules;
 mod session;
 mod store;
 mod table;
+pub mod tokens;
 mod verify;
 mod writer;
 

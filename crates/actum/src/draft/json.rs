@@ -5,6 +5,7 @@ use std::str::FromStr;
 use actum_core::Malformed;
 
 use super::{Call, Draft, End, Handling, Input, Named, Ref, Reported, Scope, What};
+use crate::rules::Template;
 use crate::{Answer, Code, Error, Result, Text, Value};
 
 impl Draft {
@@ -41,6 +42,7 @@ impl Draft {
             omit: from.texts("omit")?,
             digest: from.texts("digest")?,
             keep: from.texts("keep")?,
+            abridge: from.flag("abridge")?,
             ..Handling::default()
         };
         let id = from.text("id")?;
@@ -60,13 +62,19 @@ fn what(kind: &str, from: &mut Members) -> Result<What> {
         "intent" => What::Intent(Call {
             action: from.required("action", Members::text)?,
             target: from.text("target")?,
+            target_template: from.template("target_template")?,
+            subject_template: from.template("subject_template")?,
             policy: from.text("policy")?,
             args: from.named("args")?,
             inputs: from.list("inputs", input)?,
             reported: from.list("approvals", reported)?,
             call_id: from.text("call_id")?,
             resumes: from.reference("resumes")?,
-            ..Call::default()
+            awaiting: match from.reference("awaiting")? {
+                Some(Ref::Id(_)) => return Err(wrong("awaiting", "a request's sequence number")),
+                Some(Ref::Seq(seq)) => Some(seq),
+                None => None,
+            },
         }),
         "outcome" => What::Outcome(End {
             intent: from.required("intent", Members::reference)?,
@@ -191,6 +199,18 @@ impl Members {
             Some(Value::Number(number)) => Ok(Some(number.as_str().into())),
             other => other.map(|value| as_text(value, name)).transpose(),
         }
+    }
+
+    fn flag(&mut self, name: &str) -> Result<bool> {
+        match self.take(name) {
+            None => Ok(false),
+            Some(Value::Bool(flag)) => Ok(flag),
+            Some(_) => Err(wrong(name, "true or false")),
+        }
+    }
+
+    fn template(&mut self, name: &str) -> Result<Option<Template>> {
+        self.text(name)?.map(|text| text.parse()).transpose()
     }
 
     fn word<T: FromStr<Err = Malformed>>(&mut self, name: &str) -> Result<Option<T>> {

@@ -196,6 +196,9 @@ pub struct Handling {
     /// Whether the log keeps trying if the stream cannot be written. Until it succeeds, nothing
     /// else is written. This is for outcomes, whose tool has already run.
     pub retry: bool,
+    /// Whether it comes from an agent that is not trusted with the stream. It may then refer only
+    /// to that agent's decisions, and the rules judge even a call that is said to have run.
+    pub confined: bool,
 }
 
 /// Names an entry.

@@ -38,6 +38,7 @@ pub struct Prepared {
     pub sync: bool,
     pub run_unrecorded: bool,
     pub retry: bool,
+    pub confined: bool,
 }
 
 impl Prepared {
@@ -137,7 +138,16 @@ pub fn prepare(
     let rules = if matches!(what, What::Intent(_)) { rules()? } else { None };
     let (mut ruling, mut would_refuse) = (Ruling::Allow, None);
     if let What::Intent(call) = &mut what {
+        let recorded = scope.recorded.take_if(|_| handling.confined);
         (ruling, would_refuse) = rule_on(call, &mut scope, &agent, rules.as_deref(), &mut hiding);
+        if let (Some(_), Some(rule)) = (recorded, ruling.rule()) {
+            let message = format!(
+                "{rule} would have stopped this call, so a writer cannot record it as already run; \
+                 send it without `recorded`, or with an admin token"
+            );
+            return Err(Error::new(Code::Forbidden, message));
+        }
+        scope.recorded = scope.recorded.or(recorded);
     }
 
     let subject = names.optional("subject", scope.subject)?;
@@ -173,6 +183,7 @@ pub fn prepare(
         sync: both.iter().find_map(|it| it.sync).unwrap_or(true),
         run_unrecorded: both.iter().find_map(|it| it.run_unrecorded).unwrap_or(false),
         retry: handling.retry,
+        confined: handling.confined,
     })
 }
 

@@ -3,6 +3,7 @@
 //! ```text
 //! locations/PLACE           the fingerprint of the stream that this machine keeps at a place
 //! locations/PLACE.gap       the times of calls that ran while that stream could not be written
+//! locations/PLACE.tokens    the hashes of the tokens that a server accepts for that stream
 //! FINGERPRINT/head          the last durable checkpoint that this machine signed
 //! FINGERPRINT/root-ID.key   the root key, unless it was taken off the machine
 //! FINGERPRINT/signing-ID.key
@@ -88,6 +89,10 @@ impl Keyring {
     pub fn pin_at(&self, stream: &Folder, fingerprint: &Fingerprint) -> Result<()> {
         disk::create_folder(&self.0.join("locations"), true)?;
         disk::write_whole(&self.location(stream), format!("{fingerprint}\n").as_bytes(), true)
+    }
+
+    pub fn tokens_file(&self, stream: &Folder) -> PathBuf {
+        self.location(stream).with_extension("tokens")
     }
 
     pub fn gap_file(&self, stream: &Folder) -> PathBuf {

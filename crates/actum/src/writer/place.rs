@@ -59,7 +59,7 @@ impl Commit<'_> {
         };
         let mut kind = draft.kind.clone();
         if let (Some(context), Some(parent)) = (context_of(&mut kind), &draft.parent) {
-            context.parent = Some(self.find(parent, "intent")?);
+            context.parent = Some(self.find_related(parent, draft)?);
         }
         let mut earlier = match &draft.id {
             Some(id) => self.tail.catalog.find_id(&self.tail.view, id)?,
@@ -68,7 +68,7 @@ impl Commit<'_> {
         let mut inherited = None;
         match (&mut kind, &draft.about) {
             (Kind::Intent(intent), Some(paused)) => {
-                intent.resumes = Some(self.find(paused, "intent")?)
+                intent.resumes = Some(self.find_related(paused, draft)?)
             }
             (Kind::Outcome(outcome), Some(intent)) => {
                 outcome.intent = self.find(intent, "intent")?;
@@ -97,6 +97,19 @@ impl Commit<'_> {
 
     fn find(&self, name: &Ref, kind: &str) -> Result<u64> {
         self.tail.catalog.find(&self.tail.view, name, kind)
+    }
+
+    /// The intent that `draft` says it is inside, or resumes.
+    fn find_related(&self, name: &Ref, draft: &Prepared) -> Result<u64> {
+        let seq = self.find(name, "intent")?;
+        let own = |entry: &Entry| entry.context().map(|it| &it.agent) == draft.agent.as_ref();
+        if draft.confined && !self.with_entry(seq, own)? {
+            let message = format!(
+                "decision {name} is another agent's; link the two with `trace` or `session` instead"
+            );
+            return Err(Error::new(Code::Forbidden, message));
+        }
+        Ok(seq)
     }
 
     fn with_entry<T>(&self, seq: u64, look: impl FnOnce(&Entry) -> T) -> Result<T> {

@@ -1,0 +1,69 @@
+//! The routes for whoever runs the server. Without a token they say nothing of any stream.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use actum::tokens::Permit;
+use actum::{Code, Error};
+use axum::extract::State;
+use axum::http::{HeaderMap, header};
+use axum::response::IntoResponse;
+
+use crate::{Access, Failure, Server};
+
+pub async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+pub async fn readyz(State(server): State<Server>) -> Result<&'static str, Failure> {
+    match server.is_ready().await {
+        true => Ok("ok\n"),
+        false => Err(Error::new(Code::Unavailable, "not ready; the server's log says why").into()),
+    }
+}
+
+impl Server {
+    /// Whether every stream takes writes. One that failed is tried again, since a balancer sends
+    /// no drafts to a server that is not ready.
+    pub(crate) async fn is_ready(&self) -> bool {
+        for stream in self.streams().filter(|it| it.failing.load(Relaxed)) {
+            let writer = stream.writer.clone();
+            if self.read(move || writer.init()).await.is_err() {
+                return false;
+            }
+            stream.failing.store(false, Relaxed);
+        }
+        !*self.0.stopping.borrow() && self.streams().all(|it| it.writer.rules().is_ok())
+    }
+}
+
+pub async fn metrics(
+    State(server): State<Server>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, Failure> {
+    let queue = usize::from(server.0.config.queue_mib) << 20;
+    let mut page = server.0.metrics.page(queue - server.0.queue.available_permits());
+    if headers.contains_key(header::AUTHORIZATION) {
+        let mut streams = server.accessible(&headers)?;
+        streams.retain(|it| it.grant.allows(Permit::Read));
+        let mut add = |name, kind, help, value: fn(&crate::Stream) -> Option<f64>| {
+            let sample = |it: &Access| {
+                Some((format!("{{stream=\"{}\"}}", it.stream.name), value(&it.stream)?))
+            };
+            page.add(name, kind, help, streams.iter().filter_map(sample));
+        };
+        add("drafts_total", "counter", "Drafts recorded.", |it| {
+            Some(it.appended.load(Relaxed) as f64)
+        });
+        add("stream_writable", "gauge", "Whether the last write worked.", |it| {
+            Some(f64::from(!it.failing.load(Relaxed)))
+        });
+        add("stream_verified", "gauge", "Whether the last verification passed.", |it| {
+            let status = it.integrity();
+            status.checked.map(|_| f64::from(status.report.is_some_and(|it| it.is_verified())))
+        });
+        add("stream_checked_timestamp_seconds", "gauge", "When it ended.", |it| {
+            it.integrity().checked.map(|time| time.micros() as f64 / 1e6)
+        });
+    }
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0))
+}

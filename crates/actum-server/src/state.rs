@@ -1,0 +1,215 @@
+//! What every request shares: the streams, and the check of who may use them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use actum::core::Hash;
+use actum::tokens::{self, Gate, Grant, Permit, Role, Terms, Token};
+use actum::{Code, Error, Log, Options, Result, RulesSource, Trust};
+use axum::http::{HeaderMap, header};
+use serde_json::json;
+use tokio::sync::{Semaphore, watch};
+
+use crate::integrity::Watch;
+use crate::observe::{self, Metrics, log};
+use crate::pool::Pool;
+use crate::{Config, DEFAULT_STREAM, Failure, Integrity};
+
+/// The state of a server. Clones share it.
+#[derive(Clone)]
+pub struct Server(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub config: Config,
+    pub streams: BTreeMap<String, Arc<Stream>>,
+    pub metrics: Metrics,
+    /// One permit for each byte of drafts that may wait for the disk.
+    pub queue: Arc<Semaphore>,
+    /// Reads that end soon. They have their own threads, so that exports cannot hold them up.
+    pub reads: Pool,
+    /// Reads that go on for as long as their client takes.
+    pub downloads: Pool,
+    pub stopping: watch::Sender<bool>,
+}
+
+/// One stream that is served.
+pub struct Stream {
+    /// Its name in URLs.
+    pub name: String,
+    /// A handle for reading, on the threads of [`Server::read`]. It never waits for the writer's.
+    pub log: Log,
+    pub(crate) writer: Log,
+    pub(crate) appended: AtomicU64,
+    /// Whether the last attempt to write met an outage.
+    pub(crate) failing: AtomicBool,
+    admission: Admission,
+    integrity: Watch,
+}
+
+enum Admission {
+    Stored(Gate),
+    /// One token that is kept nowhere else.
+    Only(Arc<Grant>),
+}
+
+/// A stream, and what the request's token may do with it.
+#[derive(Clone)]
+pub struct Access {
+    /// The stream.
+    pub stream: Arc<Stream>,
+    /// The token's role.
+    pub grant: Arc<Grant>,
+}
+
+impl Server {
+    /// Opens the streams of `config`, creating those that are missing. One that cannot be written
+    /// is still served, so that it can be investigated.
+    pub fn new(config: Config, current: &Options) -> Result<Self> {
+        let mut streams = Vec::new();
+        for (name, writer) in config.open_streams(current)? {
+            writer.rules()?;
+            let failing = match writer.init() {
+                Err(error) if matches!(error.code, Code::Damaged | Code::RolledBack) => {
+                    log("error", "cannot write", json!({ "stream": name, "error": error }));
+                    true
+                }
+                other => other.map(|_| false)?,
+            };
+            let admission = Admission::Stored(writer.gate()?);
+            streams.push(Stream::new(name, writer, admission, Trust::default(), &config, failing)?);
+        }
+        Self::of(config, streams)
+    }
+
+    /// Serves one stream as `default`, to the holder of the token returned, who can only read.
+    /// It needs no keys, writes nothing to the stream and logs nothing.
+    pub fn viewing(config: Config, options: Options, trust: Trust) -> Result<(Self, Token)> {
+        observe::be_quiet();
+        let (token, log) =
+            (Token::random(), Options { rules: RulesSource::None, ..options }.open()?);
+        let terms = Terms { role: Role::Auditor, agent: None, name: None, expires: None };
+        let admission = Admission::Only(Arc::new(Grant::new(token.sha256(), terms)?));
+        let stream = Stream::new(DEFAULT_STREAM.into(), log, admission, trust, &config, false)?;
+        Ok((Self::of(config, vec![stream])?, token))
+    }
+
+    fn of(config: Config, streams: Vec<Stream>) -> Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            streams: streams.into_iter().map(|it| (it.name.clone(), Arc::new(it))).collect(),
+            metrics: Metrics::default(),
+            queue: Arc::new(Semaphore::new(usize::from(config.queue_mib) << 20)),
+            reads: Pool::new("actum-read", 4)?,
+            downloads: Pool::new("actum-download", 4)?,
+            stopping: watch::Sender::new(false),
+            config,
+        })))
+    }
+
+    /// The streams, by name.
+    pub fn streams(&self) -> impl Iterator<Item = &Arc<Stream>> {
+        self.0.streams.values()
+    }
+
+    /// Checks that the request's bearer token allows `permit` on the stream called `name`.
+    pub fn authorize(
+        &self,
+        headers: &HeaderMap,
+        name: &str,
+        permit: Permit,
+    ) -> Result<Access, Failure> {
+        let token = bearer(headers)?;
+        if let Some(stream) = self.0.streams.get(name)
+            && let Some(grant) = stream.admits(&token)?
+        {
+            grant.require(permit)?;
+            return Ok(Access { stream: stream.clone(), grant });
+        }
+        // Whether a stream exists is told to nobody who may not use it.
+        let names: Vec<_> =
+            self.accessible(headers)?.iter().map(|it| it.stream.name.clone()).collect();
+        let message =
+            format!("this token is for no stream of that name; it is for {}", names.join(", "));
+        Err(Error::new(Code::NotFound, message).into())
+    }
+
+    /// Every stream that the request's bearer token is for. It is an error if there is none.
+    pub fn accessible(&self, headers: &HeaderMap) -> Result<Vec<Access>, Failure> {
+        let (token, mut all) = (bearer(headers)?, Vec::new());
+        for stream in self.streams() {
+            all.extend(
+                stream.admits(&token)?.map(|grant| Access { stream: stream.clone(), grant }),
+            );
+        }
+        if all.is_empty() { Err(unknown_token().into()) } else { Ok(all) }
+    }
+
+    /// Runs `work` on a thread for reading. When too much is waiting, the answer is 429.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T, Failure> {
+        self.0.reads.run(work).await
+    }
+
+    /// Ends when the server begins to shut down. An answer that never ends must stop then.
+    pub async fn stopping(&self) {
+        let _ = self.0.stopping.subscribe().wait_for(|stopping| *stopping).await;
+    }
+
+    pub(crate) fn client_timeout(&self) -> Duration {
+        self.0.config.client_timeout.unsigned_abs()
+    }
+}
+
+impl Stream {
+    fn new(
+        name: String,
+        writer: Log,
+        admission: Admission,
+        trust: Trust,
+        config: &Config,
+        failing: bool,
+    ) -> Result<Self> {
+        let log = writer.options().clone().open()?;
+        let integrity =
+            Watch::start(&name, log.clone(), trust, config.verify_every.unsigned_abs())?;
+        let (appended, failing) = (AtomicU64::new(0), AtomicBool::new(failing));
+        Ok(Self { name, log, writer, appended, failing, admission, integrity })
+    }
+
+    /// What the background verification last found.
+    pub fn integrity(&self) -> Integrity {
+        self.integrity.now()
+    }
+
+    fn admits(&self, token: &Hash) -> Result<Option<Arc<Grant>>> {
+        match &self.admission {
+            Admission::Stored(gate) => gate.check(token),
+            Admission::Only(grant) => Ok((grant.sha256 == *token).then(|| grant.clone())),
+        }
+    }
+}
+
+impl Access {
+    /// Fails if the token has since lapsed or been revoked. A long answer asks as it goes.
+    pub fn still_holds(&self) -> Result<()> {
+        self.stream.admits(&self.grant.sha256)?.map(drop).ok_or_else(unknown_token)
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Result<Hash> {
+    let value = headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
+    let token = value.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    token.map(|(_, token)| tokens::hash_of(token.trim())).ok_or_else(|| {
+        let message =
+            "send a token as `Authorization: Bearer TOKEN`; `actum token create` makes one";
+        Error::new(Code::Unauthenticated, message)
+    })
+}
+
+fn unknown_token() -> Error {
+    let message = "this token is unknown, expired or revoked; `actum token create` makes another";
+    Error::new(Code::Unauthenticated, message)
+}

@@ -1,0 +1,159 @@
+//! Appending, for REST and gRPC alike. No thread of the runtime waits for the disk.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use actum::draft::What;
+use actum::{Appended, Code, Draft, Error, Result, Text};
+use axum::http::HeaderMap;
+use serde_json::json;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use crate::observe::log;
+use crate::pool::panicked;
+use crate::{Access, Failure, Server};
+
+/// The longest request, in bytes: a body of 16 MiB, with room for its escapes.
+pub const MAX_REQUEST: usize = 32 << 20;
+
+/// The room that the smallest request takes in the queue.
+const LEAST: usize = 8 << 10;
+
+/// A longer request is parsed and judged off the runtime, where it would hold up the others.
+const INLINE: usize = 32 << 10;
+
+/// A request's room in the queue, which is given back when this is dropped.
+pub struct Room {
+    length: usize,
+    permit: OwnedSemaphorePermit,
+}
+
+/// The trace and span of a W3C `traceparent` header.
+pub struct Trace(Option<(Text, Text)>);
+
+impl Server {
+    /// Takes room for a request of `length` bytes.
+    pub(crate) fn room(&self, length: usize) -> Result<Room, Failure> {
+        let mut room = Room { length: 0, permit: self.take(LEAST)? };
+        self.grow(&mut room, length).map(|()| room)
+    }
+
+    /// Makes `room` hold at least `length` bytes.
+    pub(crate) fn grow(&self, room: &mut Room, length: usize) -> Result<(), Failure> {
+        let limit = MAX_REQUEST.min(usize::from(self.0.config.queue_mib) << 20);
+        if length > limit {
+            let message =
+                format!("a request is at most {} MiB; send fewer drafts at once", limit >> 20);
+            return Err(Error::new(Code::TooLarge, message).into());
+        } else if length > room.permit.num_permits() {
+            room.permit.merge(self.take(length - room.permit.num_permits())?);
+        }
+        room.length = room.length.max(length);
+        Ok(())
+    }
+
+    fn take(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Failure> {
+        self.0
+            .queue
+            .clone()
+            .try_acquire_many_owned(bytes as u32)
+            .map_err(|_| Failure::busy("drafts"))
+    }
+
+    /// Appends each group of drafts that `parse` gives, and gives each group its own result.
+    pub(crate) async fn append(
+        &self,
+        access: Access,
+        trace: Trace,
+        room: Room,
+        parse: impl FnOnce() -> Result<Vec<Result<Vec<Draft>>>> + Send + 'static,
+    ) -> Result<Vec<Appended>, Failure> {
+        let (server, inline) = (self.clone(), room.length <= INLINE);
+        let submit = move || {
+            let groups = parse()?;
+            // The last group keeps the room, even if the client has gone before it is written.
+            let (mut left, mut room) = (groups.len(), Some(room));
+            let each = |group| {
+                left -= 1;
+                server.submit(&access, &trace, group, room.take_if(|_| left == 0))
+            };
+            Ok::<Vec<_>, Error>(groups.into_iter().map(each).collect())
+        };
+        let waiting = match inline {
+            true => submit()?,
+            false => tokio::task::spawn_blocking(submit).await.map_err(|_| panicked())??,
+        };
+        let mut results = Vec::with_capacity(waiting.len());
+        for result in waiting {
+            results.push(result.await.map_err(|_| panicked())?);
+        }
+        Ok(results)
+    }
+
+    fn submit(
+        &self,
+        access: &Access,
+        trace: &Trace,
+        group: Result<Vec<Draft>>,
+        room: Option<Room>,
+    ) -> oneshot::Receiver<Appended> {
+        let (done, result) = oneshot::channel();
+        let admit = |draft| access.grant.admit(trace.apply(draft));
+        match group.and_then(|drafts| drafts.into_iter().map(admit).collect::<Result<Vec<_>>>()) {
+            Err(error) => drop(done.send(Appended { acks: Vec::new(), error: Some(error) })),
+            Ok(drafts) => {
+                let (server, stream) = (self.clone(), access.stream.clone());
+                access.stream.writer.submit(drafts, move |appended| {
+                    drop(room);
+                    server.note(&stream, &appended);
+                    let _ = done.send(appended);
+                });
+            }
+        }
+        result
+    }
+
+    fn note(&self, stream: &std::sync::Arc<crate::Stream>, Appended { acks, error }: &Appended) {
+        stream.appended.fetch_add(acks.iter().filter(|it| !it.duplicate).count() as u64, Relaxed);
+        match error {
+            Some(error) if error.code.is_outage() => {
+                if !stream.failing.swap(true, Relaxed) {
+                    log("error", "cannot write", json!({ "stream": stream.name, "error": error }));
+                }
+            }
+            _ if !acks.is_empty() => stream.failing.store(false, Relaxed),
+            _ => {}
+        }
+    }
+}
+
+impl Trace {
+    /// A header that is not well formed is ignored, as the standard asks.
+    pub fn of(headers: &HeaderMap) -> Self {
+        let is_hex = |text: &str, length| {
+            text.len() == length && text.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
+        };
+        let is_id = |text: &str, length| is_hex(text, length) && text.bytes().any(|it| it != b'0');
+        Self(headers.get("traceparent").and_then(|value| {
+            let mut parts = value.to_str().ok()?.split('-');
+            let (version, trace, span, flags) =
+                (parts.next()?, parts.next()?, parts.next()?, parts.next()?);
+            let known = is_hex(version, 2)
+                && version != "ff"
+                && (version != "00" || parts.next().is_none());
+            (known && is_id(trace, 32) && is_id(span, 16) && is_hex(flags, 2))
+                .then(|| (trace.into(), span.into()))
+        }))
+    }
+
+    /// Puts a draft that names no trace in this one.
+    fn apply(&self, mut draft: Draft) -> Draft {
+        if let Some((trace, span)) = &self.0
+            && draft.scope.trace.is_none()
+            && !matches!(draft.what, What::Approval { .. })
+        {
+            draft.scope.trace = Some(trace.clone());
+            draft.scope.span.get_or_insert_with(|| span.clone());
+        }
+        draft
+    }
+}
