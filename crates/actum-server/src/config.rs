@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use actum::{Code, Error, Log, Options, Result, RulesSource};
-use jiff::SignedDuration;
-use serde::Deserialize;
+use jiff::{Span, SpanRelativeTo};
+use serde::{Deserialize, Deserializer};
 
 /// Where the server listens unless it is told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7411";
@@ -26,9 +27,11 @@ pub struct Config {
     /// A URL that is told of each call that waits for approval.
     pub webhook: Option<String>,
     /// How long after one verification of a stream the next begins.
-    pub verify_every: SignedDuration,
+    #[serde(deserialize_with = "duration")]
+    pub verify_every: Duration,
     /// How long a client may take over a request, or to accept more of an answer.
-    pub client_timeout: SignedDuration,
+    #[serde(deserialize_with = "duration")]
+    pub client_timeout: Duration,
     /// How many MiB of drafts may wait for the disk.
     pub queue_mib: u16,
     /// How many connections may be open.
@@ -57,6 +60,19 @@ pub struct StreamConfig {
     pub rules: Option<PathBuf>,
 }
 
+/// Reads a length of time such as `30s`, `12h` or `90d`, which must be more than zero.
+pub fn parse_duration(text: &str) -> Result<Duration> {
+    let span = text.trim().parse::<Span>().ok().filter(|span| span.is_positive());
+    let length = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+    length.map(|length| length.unsigned_abs()).ok_or_else(|| {
+        Error::bad_input(format!("{text:.40?} is not a length of time, such as 30s, 12h or 90d"))
+    })
+}
+
+fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    parse_duration(&String::deserialize(from)?).map_err(serde::de::Error::custom)
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -64,8 +80,8 @@ impl Default for Config {
             tls: None,
             behind_proxy: false,
             webhook: None,
-            verify_every: SignedDuration::from_hours(1),
-            client_timeout: SignedDuration::from_secs(30),
+            verify_every: Duration::from_hours(1),
+            client_timeout: Duration::from_secs(30),
             queue_mib: 128,
             max_connections: 4096,
             streams: BTreeMap::new(),
@@ -93,8 +109,6 @@ impl Config {
             return Err(bad(&format!(
                 "name the stream {name:?} with up to 64 letters, digits, - and _"
             )));
-        } else if !config.verify_every.is_positive() || !config.client_timeout.is_positive() {
-            return Err(bad("`verify_every` and `client_timeout` must be more than zero"));
         } else if config.queue_mib == 0 || config.max_connections == 0 {
             return Err(bad("`queue_mib` and `max_connections` must be more than zero"));
         }

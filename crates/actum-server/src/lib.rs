@@ -14,7 +14,7 @@ mod rest;
 mod state;
 mod write;
 
-pub use config::{Config, DEFAULT_ADDRESS, DEFAULT_STREAM, StreamConfig, Tls};
+pub use config::{Config, DEFAULT_ADDRESS, DEFAULT_STREAM, StreamConfig, Tls, parse_duration};
 pub use failure::Failure;
 pub use integrity::Integrity;
 pub use listen::Listener;

@@ -159,7 +159,7 @@ impl Server {
     }
 
     pub(crate) fn client_timeout(&self) -> Duration {
-        self.0.config.client_timeout.unsigned_abs()
+        self.0.config.client_timeout
     }
 }
 
@@ -173,8 +173,7 @@ impl Stream {
         failing: bool,
     ) -> Result<Self> {
         let log = writer.options().clone().open()?;
-        let integrity =
-            Watch::start(&name, log.clone(), trust, config.verify_every.unsigned_abs())?;
+        let integrity = Watch::start(&name, log.clone(), trust, config.verify_every)?;
         let (appended, failing) = (AtomicU64::new(0), AtomicBool::new(failing));
         Ok(Self { name, log, writer, appended, failing, admission, integrity })
     }

@@ -126,8 +126,12 @@ impl Grant {
         } else if expires.is_some_and(|it| it <= now()) {
             return Err(Error::bad_input("that token would already have expired"));
         }
-        let id = hex::encode(&sha256.0[..6]).into();
-        Ok(Self { id, name, role, agent, expires, revoked: false, sha256 })
+        Ok(Self { id: Self::id_of(&sha256), name, role, agent, expires, revoked: false, sha256 })
+    }
+
+    /// The id of the token with this hash.
+    pub fn id_of(sha256: &Hash) -> Text {
+        hex::encode(&sha256.0[..6]).into()
     }
 
     /// Whether its role includes `permit`.

@@ -4,6 +4,8 @@ mod checkpoint;
 mod completions;
 mod fingerprint;
 mod init;
+mod serve;
+mod token;
 
 use crate::{Context, Result};
 
@@ -39,6 +41,8 @@ commands! {
     // Authority and care.
 
     // Serving.
+    Serve => serve,
+    Token => token,
 
     // Other products.
 
