@@ -1,9 +1,9 @@
-//! A decision in plain words.
+//! Decisions and verdicts in plain words.
 
 use std::fmt::{self, Display};
 
 use actum::core::entry::Recorded;
-use actum::{Decision, Hidden, Status, Time, Value};
+use actum::{Decision, Hidden, Report, Status, Time, Value, Verdict};
 use anstyle::Style;
 
 use crate::output::{BAD, BOLD, DIM, GOOD, WARN, safe};
@@ -29,6 +29,21 @@ pub fn row(f: &mut fmt::Formatter<'_>, label: &str, text: impl Display) -> fmt::
 
 fn optional(f: &mut fmt::Formatter<'_>, label: &str, text: &Option<impl Display>) -> fmt::Result {
     text.iter().try_for_each(|text| row(f, label, text))
+}
+
+/// A verdict and its reasons, with no newline after the last line.
+pub fn report(report: &Report) -> impl Display {
+    let style = match report.verdict {
+        Verdict::Verified => GOOD,
+        Verdict::Tampered => BAD,
+        _ => WARN,
+    };
+    fmt::from_fn(move |f| {
+        let text = report.to_string();
+        let mut lines = text.lines().map(safe);
+        lines.next().iter().try_for_each(|first| write!(f, "{style}{first}{style:#}"))?;
+        lines.try_for_each(|line| write!(f, "\n{line}"))
+    })
 }
 
 /// Everything known of a decision, on several lines, with no newline after the last.

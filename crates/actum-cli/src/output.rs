@@ -159,6 +159,14 @@ pub fn progress(doing: &'static str, total: u64) -> ProgressBar {
         .with_finish(indicatif::ProgressFinish::AndClear)
 }
 
+/// Moves `bar` along, for work that reports how much it has done and how much there is.
+pub fn follow(bar: &ProgressBar) -> impl Fn(u64, u64) + Send {
+    |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    }
+}
+
 /// Whether there is a person to ask.
 pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()

@@ -32,8 +32,10 @@
 //! [`Log`] is the way in. [`Log::append`] takes any [`Draft`], and [`Log::submit`] does so without
 //! blocking, for use from an async runtime.
 
+mod approver;
 mod bulk;
 mod catalog;
+pub mod check;
 mod disk;
 pub mod draft;
 mod erasure;
@@ -60,6 +62,7 @@ pub use actum_core::receipt;
 pub use actum_core::verify::{Report, Trust, Verdict};
 pub use actum_core::{Fingerprint, Text, Time, Value};
 
+pub use approver::ApproverKey;
 pub use bulk::{BulkError, MAX_LINE};
 pub use draft::{Draft, Intent, Outcome, Ref, Scope};
 pub use error::{Code, Error, Result};

@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod completions;
+mod demo;
 mod fingerprint;
 mod init;
 mod serve;
@@ -30,6 +31,7 @@ macro_rules! commands {
 // In the order that the help lists them.
 commands! {
     // Recording.
+    Demo => demo,
     Init => init,
 
     // Proving.
