@@ -58,6 +58,12 @@ impl Log {
 }
 
 impl Ack {
+    /// How later drafts should name this entry. Its sequence number would name some other entry if
+    /// the stream were replaced by a successor meanwhile.
+    pub fn name(&self) -> crate::Ref {
+        crate::Ref::Id(self.id.clone())
+    }
+
     /// This, for an intent whose tool may now run: one that was not recorded before.
     pub fn first_time(self) -> Result<Self> {
         if !self.duplicate {
@@ -82,7 +88,7 @@ impl Running {
 
     /// The scope for calls made inside this one.
     pub fn scope(&self) -> Scope {
-        let parent = self.intent.as_ref().map(|intent| intent.seq.into());
+        let parent = self.intent.as_ref().map(|intent| intent.name());
         Scope { parent, ..Scope::default() }.within(&self.scope)
     }
 
@@ -108,7 +114,7 @@ impl Running {
 
     fn outcome(&mut self, status: Status) -> Option<Outcome> {
         let handling = Handling { retry: true, ..std::mem::take(&mut self.handling) };
-        Some(Outcome { handling, ..Outcome::new(self.intent.take()?.seq, status) })
+        Some(Outcome { handling, ..Outcome::new(self.intent.take()?.name(), status) })
     }
 }
 

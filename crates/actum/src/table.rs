@@ -14,9 +14,8 @@ use actum_core::Hash;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
-use crate::disk;
 use crate::error::At;
+use crate::{Error, Result, disk};
 
 type Pair = (u64, u64);
 
@@ -25,8 +24,8 @@ const PAIR: u64 = 16;
 const LARGEST_RUN: u64 = 1 << 21;
 /// How many pairs one probe reads.
 const WINDOW: u64 = 128;
-/// The value of a pair that has been removed.
-const GONE: u64 = u64::MAX;
+/// The value of a pair that has been removed, and the mask of any value.
+const GONE: u64 = (1 << 48) - 1;
 
 /// The key for `text`, among keys of this `kind`.
 pub fn key(kind: &str, text: &[u8]) -> u64 {
@@ -68,11 +67,12 @@ impl Table {
         }
     }
 
-    /// Opens saved runs; nothing if one is missing or of the wrong length.
+    /// Opens saved runs; nothing if one is missing or plainly damaged.
     pub fn open(folder: &Path, names: &[RunName]) -> Option<Self> {
         let run = |id: &RunName| {
             let file = File::open(folder.join(&id.name)).ok()?;
-            (file.metadata().ok()?.len() == id.pairs * PAIR).then(|| Run::new(id.clone(), file))
+            let run = Run::new(id.clone(), file);
+            run.read(id.pairs.saturating_sub(1), 1).is_ok().then_some(run)
         };
         Some(Self { runs: names.iter().map(run).collect::<Option<_>>()?, ..Self::empty(folder) })
     }
@@ -89,10 +89,16 @@ impl Table {
             values.push(*value);
         }
         for run in &self.runs {
-            run.find(key, |_, value| values.push(value)).at("read", &self.folder)?;
+            run.find(key, |_, value| values.push(value)).map_err(|it| self.unreadable(&it))?;
         }
         values.sort_unstable();
         Ok(values)
+    }
+
+    /// The error for a run that cannot be read. Without its snapshot, the owner rebuilds it.
+    fn unreadable(&self, cause: &io::Error) -> Error {
+        let _ = fs::remove_file(self.folder.join("snapshot"));
+        Error::io("use the derived data in", &self.folder, cause)
     }
 
     /// Overwrites every saved pair with this key, so that nothing shows the key was ever here.
@@ -127,7 +133,7 @@ impl Table {
             {
                 (keep, size) = (keep - 1, size + run.id.pairs);
             }
-            let run = self.merge(pairs, &self.runs[keep..]).at("write in", &self.folder)?;
+            let run = self.merge(pairs, &self.runs[keep..]).map_err(|it| self.unreadable(&it))?;
             self.runs.splice(keep.., [run]);
             self.unsaved.clear();
             self.repeats.clear();
@@ -163,8 +169,21 @@ impl Table {
     }
 }
 
+/// A number below 2^48, with a check on it and on the `context` that it belongs to. Hits are
+/// confirmed against the real data, but only this can show that something has gone missing.
+pub fn with_check(context: u64, number: u64) -> u64 {
+    let mixed = (context ^ number.rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed >> 48 | 1) << 48 | number
+}
+
+/// The number that [`with_check`] stored.
+pub fn checked(context: u64, stored: u64) -> io::Result<u64> {
+    let sound = with_check(context, stored & GONE) == stored;
+    if sound { Ok(stored & GONE) } else { Err(io::ErrorKind::InvalidData.into()) }
+}
+
 fn encode((key, value): Pair) -> [u8; PAIR as usize] {
-    (u128::from(key) << 64 | u128::from(value)).to_le_bytes()
+    (u128::from(key) << 64 | u128::from(with_check(key, value))).to_le_bytes()
 }
 
 /// The word of a filter that stands for `key`, and its bits there. Sorted keys fill it in order.
@@ -182,7 +201,11 @@ impl Run {
         let length = count.min(self.id.pairs - from) * PAIR;
         let bytes = disk::read_exact_at(&self.file, from * PAIR, length as usize)?;
         let pairs = bytes.as_chunks().0.iter().map(|pair| u128::from_le_bytes(*pair));
-        Ok(pairs.map(|pair| ((pair >> 64) as u64, pair as u64)).collect())
+        let mut found = Vec::with_capacity(pairs.len());
+        for (key, stored) in pairs.map(|pair| ((pair >> 64) as u64, pair as u64)) {
+            found.push((key, checked(key, stored)?));
+        }
+        Ok(found)
     }
 
     fn each(&self, mut visit: impl FnMut(Pair)) -> io::Result<()> {

@@ -12,6 +12,7 @@ use actum_core::tree::{Frontier, node_hash};
 use foldhash::HashMap;
 
 use crate::disk;
+use crate::table::{checked, with_check};
 
 pub const TILE_LEVEL: u32 = 8;
 pub const TILE: u64 = 1 << TILE_LEVEL;
@@ -35,12 +36,6 @@ pub struct Places {
     unsaved: Vec<Place>,
     /// Unsaved outcomes of saved intents.
     late: HashMap<u64, u64>,
-}
-
-/// An outcome's number with a check on it: the signed tree cannot show that one has gone missing.
-fn checked(seq: u64, outcome: u64) -> u64 {
-    let check = (seq ^ outcome.rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48 | 1;
-    check << 48 | outcome
 }
 
 /// Where the hash of the `index`th run of `2^level` tiles is among the stored hashes.
@@ -88,10 +83,7 @@ impl Places {
             for (seq, bytes) in (from..).zip(bytes.as_chunks::<{ PLACE as usize }>().0) {
                 let [position, stored] =
                     [0, 1].map(|at| u64::from_le_bytes(bytes.as_chunks().0[at]));
-                let outcome = stored & ((1 << 48) - 1);
-                if stored != checked(seq, outcome) {
-                    return Err(io::ErrorKind::InvalidData.into());
-                }
+                let outcome = checked(seq, stored)?;
                 // Another process may have saved an outcome that this one has not reached.
                 let outcome = if outcome < self.len() { outcome } else { 0 };
                 let outcome = self.late.get(&seq).copied().unwrap_or(outcome);
@@ -130,12 +122,12 @@ impl Places {
         let mut bytes = Vec::with_capacity(self.unsaved.len() * PLACE as usize);
         for (seq, place) in (self.saved..).zip(&self.unsaved) {
             bytes.extend(place.position.to_le_bytes());
-            bytes.extend(checked(seq, place.outcome).to_le_bytes());
+            bytes.extend(with_check(seq, place.outcome).to_le_bytes());
             bytes.extend(place.leaf.0);
         }
         disk::write_at(&places, &bytes, self.saved * PLACE)?;
         for (seq, outcome) in &self.late {
-            disk::write_at(&places, &checked(*seq, *outcome).to_le_bytes(), seq * PLACE + 8)?;
+            disk::write_at(&places, &with_check(*seq, *outcome).to_le_bytes(), seq * PLACE + 8)?;
         }
         for tile in self.saved / TILE..self.len() / TILE {
             let mut hashes = vec![root_of(&self.range(tile * TILE, TILE)?).0];

@@ -150,7 +150,9 @@ pub fn prepare(
         scope.recorded = scope.recorded.or(recorded);
     }
 
-    let subject = names.optional("subject", scope.subject)?;
+    // A session's end has no values, and must not bring back a name that was erased during it.
+    let subject = scope.subject.filter(|_| !matches!(what, What::SessionEnd));
+    let subject = names.optional("subject", subject)?;
     let context = Context {
         agent,
         session: names.optional("session", scope.session)?,

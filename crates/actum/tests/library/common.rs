@@ -1,8 +1,8 @@
 use std::fs;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use actum::{Decision, Filter, Intent, Log, Options};
+use actum::{Code, Decision, Filter, Intent, Log, Options};
 use tempfile::TempDir;
 
 /// A stream with keys of its own, in a folder that is deleted afterwards.
@@ -66,4 +66,35 @@ pub fn refund(amount: u64) -> Intent {
 
 pub fn decisions(log: &Log) -> Vec<Decision> {
     log.query(&Filter::default()).unwrap().map(Result::unwrap).collect()
+}
+
+/// Asserts that `result` is an error with this code, whose message has `words`.
+#[track_caller]
+pub fn fails<T>(result: actum::Result<T>, code: Code, words: &str) -> actum::Error {
+    let error = result.err().expect("it should have failed");
+    assert!(error.code == code && error.message.contains(words), "{}: {error}", error.code);
+    error
+}
+
+/// Every file under `folder`, with its bytes.
+pub fn files(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    paths
+        .flat_map(
+            |it| if it.is_dir() { files(&it) } else { vec![(it.clone(), fs::read(it).unwrap())] },
+        )
+        .collect()
+}
+
+/// Puts `folder` back as [`files`] found it.
+pub fn restore(folder: &Path, files: &[(PathBuf, Vec<u8>)]) {
+    let _ = fs::remove_dir_all(folder);
+    for (path, bytes) in files {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+}
+
+pub fn any_file_holds(folder: &Path, text: &[u8]) -> bool {
+    files(folder).iter().any(|(_, bytes)| memchr::memmem::find(bytes, text).is_some())
 }
