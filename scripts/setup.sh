@@ -1,0 +1,27 @@
+# Shared by ./test and benches/run. It needs Rust, Python 3.11 or later and, on Debian or Ubuntu, apt.
+
+step() { printf '\n== %s (%d s)\n' "$1" "$SECONDS"; }
+
+# Each argument is COMMAND:PACKAGE or PATH:PACKAGE. The packages of those that are missing are installed.
+need_packages() {
+  local pair missing=() root=()
+  for pair in "$@"; do
+    command -v "${pair%%:*}" >/dev/null || [[ $pair == /* && -e ${pair%%:*} ]] || missing+=("${pair#*:}")
+  done
+  ((${#missing[@]})) || return 0
+  if ! command -v apt-get >/dev/null; then
+    echo "Install these, by their Debian names, and run this again: ${missing[*]}" >&2
+    return 1
+  fi
+  ((EUID == 0)) || root=(sudo)
+  "${root[@]}" apt-get update -qq
+  "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Makes and enters the virtual environment $1, and installs the other arguments in it.
+use_venv() {
+  [[ -e $1/bin/activate ]] || python3 -m venv "$1"
+  source "$1/bin/activate"
+  pip install --quiet uv
+  uv pip install --quiet "${@:2}"
+}
