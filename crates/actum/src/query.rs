@@ -6,7 +6,8 @@ use actum_core::verify::Sealed;
 use crate::{Decision, Log, Reader, Result, Scan, Status, Text};
 
 /// Which decisions to find. Every condition that is given must hold.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Filter {
     /// The action.
     pub action: Option<Text>,
