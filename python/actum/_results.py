@@ -1,0 +1,157 @@
+"""What reading gives: the command's JSON, as dictionaries whose members are attributes too."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from os import PathLike
+    from typing import Any
+
+    _Dict = dict[str, Any]
+else:
+    _Dict = dict
+
+
+class Record(_Dict):
+    """A dictionary whose members can also be read as attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"there is no {name!r} among {list(self)}") from None
+
+
+class Entry(Record):
+    """The entry that records a change."""
+
+    seq: int
+    id: str
+
+
+class Decision(Record):
+    """An intent, its approvals and its outcome, with the members of ``actum query --json``."""
+
+    seq: int
+    id: str
+    time: str
+    session: str | None
+    agent: str
+    action: str
+    target: str | None
+    subject: str | None
+    policy: str | None
+    status: str
+    args: Any
+    inputs: list[Record]
+    result: Any
+    error: Any
+    approvals: list[Record]
+    parent: int | None
+
+    @property
+    def values(self) -> str | None:  # type: ignore[override]
+        """Why its values are ``None``, if they cannot be opened: ``erased`` or ``no key``."""
+        why: str | None = self["values"]
+        return why
+
+
+class Pending(Decision):
+    """A call that waits for approval, exactly as it would run. Its ``id`` is the request's."""
+
+    approvers: list[str]
+    quorum: int
+    expires: str
+    approved: bool
+
+
+class Report(Record):
+    """A verdict. It is true only if that is ``verified``, and prints in plain words."""
+
+    verdict: str
+    entries: int
+    first_bad: int | None
+    fingerprint: str | None
+    #: For a receipt that holds, the decision that it proves.
+    decision: Decision | None
+    _words: str
+
+    @property
+    def ok(self) -> bool:
+        """Whether a trusted key vouches for every byte."""
+        return self.verdict == "verified"
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        return self._words
+
+
+class Checked(Record):
+    """How decisions fared against rules. It is true if there is no finding."""
+
+    decisions: int
+    allowed: int
+    stopped: int
+    unjudged: int
+    findings: list[Record]
+
+    def __bool__(self) -> bool:
+        return not self.findings
+
+
+class Receipt(str):
+    """The text of a receipt. Any change to it fails verification, even an added newline."""
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes it to a file, byte for byte."""
+        with open(path, "wb") as file:
+            file.write(self.encode())
+
+
+def _integer(digits: str) -> int:
+    """As ``int``, past the interpreter's limit on digits, whose lowest setting is 640."""
+    if len(digits) <= 640:
+        return int(digits)
+    if digits[0] == "-":
+        return -_integer(digits[1:])
+    half = len(digits) // 2
+    scale: int = 10**half
+    return _integer(digits[:-half]) * scale + _integer(digits[-half:])
+
+
+_decoder = None
+
+
+def parse(text: str) -> Any:
+    global _decoder
+    if _decoder is None:
+        import json
+
+        _decoder = json.JSONDecoder(object_hook=Record, parse_int=_integer)
+    return _decoder.decode(text)
+
+
+def report(verdict: tuple[str, str], decision: str | None = None) -> Report:
+    made = Report(parse(verdict[0]), decision=decision and Decision(parse(decision)))
+    made._words = verdict[1]
+    return made
+
+
+def options(given: dict[str, Any]) -> str:
+    """Keyword arguments as JSON, for the library to check."""
+    import datetime
+    import json
+    import os
+
+    def spell(value: object) -> object:
+        if isinstance(value, datetime.datetime):
+            return value.astimezone(datetime.timezone.utc).isoformat()
+        if isinstance(value, datetime.date):
+            return value.isoformat()
+        if isinstance(value, (set, frozenset)):
+            return sorted(value)
+        return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+
+    return json.dumps({name: it for name, it in given.items() if it is not None}, default=spell)
