@@ -41,6 +41,14 @@ record! {
     }
 }
 
+impl Proved {
+    /// The entry and the fields that are revealed, if they are the ones that it committed to. This
+    /// does not check the proof.
+    pub fn revealed(self) -> Option<(Entry, Vec<(Text, Value)>)> {
+        reveal(&self.entry, self.fields).map(|fields| (self.entry, fields))
+    }
+}
+
 record! {
     /// One field: its digest if it is withheld, or else its name, salt and value.
     #[derive(Default)]

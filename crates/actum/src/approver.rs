@@ -6,13 +6,11 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use actum_core::approvals::NAMESPACE;
-use actum_core::value::Tag;
 use ssh_key::encoding::{Decode, Decoder, Encode};
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{HashAlg, LineEnding, PrivateKey, PublicKey, SshSig};
 use zeroize::Zeroizing;
 
-use crate::check::holds_tag;
 use crate::draft::What;
 use crate::error::At;
 use crate::keys::Secret;
@@ -187,7 +185,7 @@ fn ask(socket: &Path, kind: u8, content: &[u8]) -> Result<Vec<u8>> {
 }
 
 impl Log {
-    /// Signs and records an answer to `request`, from [`crate::Reader::request`], under the name
+    /// Signs and records an answer to `request`, from [`Log::request`], under the name
     /// that the stream lists `key` by. What is signed is the request as the caller was shown it,
     /// and one whose values cannot be shown here can be denied but not approved.
     pub fn answer(
@@ -197,8 +195,8 @@ impl Log {
         key: &ApproverKey,
         reason: Option<&str>,
     ) -> Result<Ack> {
-        let (reader, public, seq) = (self.read()?, key.public_key(), request.call.seq);
-        let Some((by, _)) = reader.approvers().iter().find(|(_, listed)| **listed == public) else {
+        let (approvers, public, seq) = (self.approvers()?, key.public_key(), request.call.seq);
+        let Some((by, _)) = approvers.iter().find(|(_, listed)| **listed == public) else {
             let message = "this key is not an approver's; the stream's owner can list it with \
                            `actum approvers add NAME KEY.pub`";
             return Err(Error::new(Code::BadApproval, message));
@@ -210,7 +208,7 @@ impl Log {
                      here; unless they were erased, `actum keys import` can supply their keys"
                 )));
             }
-            if reader.record(seq)?.fields.iter().any(|(_, it)| holds_tag(it, &[Tag::Abridged])) {
+            if request.abridged {
                 let message = format!(
                     "request {seq} has a value too large to have been recorded in full, so it \
                      cannot be shown or approved; make the call with smaller values"

@@ -22,7 +22,7 @@
 //! assert_eq!(decision.status, Status::Ok);
 //! assert!(log.verify()?.is_verified());
 //!
-//! let receipt = log.read()?.receipt(&decision.seq.into(), &["args.amount"])?.to_string();
+//! let receipt = log.receipt(&decision.seq.into(), &["args.amount"])?.to_string();
 //! let (report, _) = actum::receipt::verify(receipt.as_bytes(), Some(log.fingerprint()?));
 //! assert!(report.is_verified());
 //! # Ok(())
@@ -43,10 +43,12 @@ mod error;
 mod key_care;
 mod keys;
 mod log;
+mod look_up;
 mod options;
 mod query;
 mod read;
 mod recover;
+pub mod remote;
 pub mod rules;
 mod session;
 mod store;

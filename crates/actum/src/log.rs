@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::draft::prepare::prepare;
+use crate::remote::{Outgoing, Sender};
 use crate::rules::Rules;
 use crate::store::Folder;
 use crate::writer::{Commit, Job, Queue};
@@ -17,13 +18,34 @@ pub struct Log(Arc<Inner>);
 struct Inner {
     options: Arc<Options>,
     queue: Arc<Queue>,
+    /// Takes the drafts instead, if the stream is behind a server.
+    outbox: Option<Arc<Queue<Sender>>>,
     closed: AtomicBool,
 }
 
 /// Drafts that are ready for the writer, up to the first that could not be made so.
 pub(crate) struct Batch {
-    job: Job,
+    job: Ready,
     error: Option<Error>,
+}
+
+enum Ready {
+    Nothing,
+    Local(Job),
+    Remote(Job<Outgoing>),
+}
+
+/// What `ready` makes of each draft, up to the first that fails.
+fn gather<D>(
+    drafts: impl Iterator<Item = Result<Draft>>,
+    mut ready: impl FnMut(Draft) -> Result<D>,
+    wrap: fn(Job<D>) -> Ready,
+) -> Batch {
+    let (mut gathered, mut error) = (Vec::with_capacity(drafts.size_hint().0), None);
+    gathered
+        .extend(drafts.map_while(|it| it.and_then(&mut ready).map_err(|it| error = Some(it)).ok()));
+    let job = if gathered.is_empty() { Ready::Nothing } else { wrap(Job { drafts: gathered }) };
+    Batch { job, error }
 }
 
 impl std::fmt::Debug for Log {
@@ -37,6 +59,7 @@ impl Log {
         let options = Arc::new(options);
         Self(Arc::new(Inner {
             queue: Queue::new(options.clone()),
+            outbox: options.url().map(|_| Queue::new(options.clone())),
             options,
             closed: AtomicBool::new(false),
         }))
@@ -52,8 +75,12 @@ impl Log {
         &self.0.options
     }
 
-    /// Creates the stream and its keys if there is none, and checks that it can be written.
+    /// Creates the stream and its keys if there is none, and checks that it can be written. For a
+    /// stream behind a server, this only checks the token.
     pub fn init(&self) -> Result<Fingerprint> {
+        if self.outbox().is_some() {
+            return self.fingerprint();
+        }
         self.transact(true, |commit| {
             commit.sync = true;
             Ok(commit.tail.catalog.head.keys.fingerprint)
@@ -61,8 +88,12 @@ impl Log {
     }
 
     /// The stream's fingerprint. Where this machine made the stream, one that has since been put in
-    /// its place is an error: its fingerprint must not be passed on to an auditor.
+    /// its place is an error: its fingerprint must not be passed on to an auditor. From a server
+    /// it is only the server's claim, and is never used as trust.
     pub fn fingerprint(&self) -> Result<Fingerprint> {
+        if let Some(server) = self.server()? {
+            return Ok(server.head()?.keys.fingerprint);
+        }
         let folder = self.folder();
         let (view, ()) = folder.view_with(|view| crate::read::require_stream(&folder, view))?;
         let found = catalog::genesis(&view)?.0.keys;
@@ -73,7 +104,10 @@ impl Log {
 
     /// The rules in force, if there are any.
     pub fn rules(&self) -> Result<Option<Arc<Rules>>> {
-        self.queue().rules()
+        match self.server()? {
+            Some(server) => server.rules(),
+            None => self.queue().rules(),
+        }
     }
 
     /// Records one draft. When this returns it is signed and, unless the caller chose otherwise,
@@ -95,15 +129,21 @@ impl Log {
         done: impl FnOnce(Appended) + Send + 'static,
     ) {
         let Batch { job, error } = self.batch(drafts.into_iter().map(Ok));
-        if job.drafts.is_empty() {
-            return done(Appended { acks: Vec::new(), error });
+        let done = |it: Appended| done(Appended { error: it.error.or(error), ..it });
+        match (job, self.outbox()) {
+            (Ready::Local(job), _) => self.queue().submit(job, Box::new(done)),
+            (Ready::Remote(job), Some(outbox)) => outbox.submit(job, Box::new(done)),
+            _ => done(Appended::default()),
         }
-        self.queue().submit(job, Box::new(|it| done(Appended { error: it.error.or(error), ..it })));
     }
 
     /// Waits until everything submitted so far is durable, outcomes that are being retried included.
     pub fn flush(&self) -> Result<()> {
-        self.queue().append(Job { drafts: Vec::new() }).all().map(drop)
+        let flushed = match self.outbox() {
+            Some(outbox) => outbox.append(Job { drafts: Vec::new() }),
+            None => self.queue().append(Job { drafts: Vec::new() }),
+        };
+        flushed.all().map(drop)
     }
 
     /// Flushes, and refuses further drafts, except the outcomes of calls that are still running.
@@ -113,27 +153,26 @@ impl Log {
     }
 
     pub(crate) fn batch(&self, drafts: impl Iterator<Item = Result<Draft>>) -> Batch {
+        let drafts = drafts.map(|draft| match draft? {
+            draft if draft.handling.retry || !self.0.closed.load(Ordering::Relaxed) => Ok(draft),
+            _ => Err(Error::new(Code::Closed, "this log is closed; open it again")),
+        });
+        if self.0.outbox.is_some() {
+            return gather(drafts, |draft| Outgoing::new(draft, self.options()), Ready::Remote);
+        }
         let mut rules = None;
-        let mut ready = |draft: Draft| {
-            if self.0.closed.load(Ordering::Relaxed) && !draft.handling.retry {
-                return Err(Error::new(Code::Closed, "this log is closed; open it again"));
-            }
+        let ready = |draft| {
             prepare(draft, self.options(), || rules.get_or_insert_with(|| self.rules()).clone())
         };
-        let mut batch =
-            Batch { job: Job { drafts: Vec::with_capacity(drafts.size_hint().0) }, error: None };
-        for draft in drafts {
-            match draft.and_then(&mut ready) {
-                Ok(prepared) => batch.job.drafts.push(prepared),
-                Err(error) => return Batch { error: Some(error), ..batch },
-            }
-        }
-        batch
+        gather(drafts, ready, Ready::Local)
     }
 
     pub(crate) fn append_batch(&self, Batch { job, error }: Batch) -> Appended {
-        let appended =
-            if job.drafts.is_empty() { Appended::default() } else { self.queue().append(job) };
+        let appended = match (job, self.outbox()) {
+            (Ready::Local(job), _) => self.queue().append(job),
+            (Ready::Remote(job), Some(outbox)) => outbox.append(job),
+            _ => Appended::default(),
+        };
         Appended { error: appended.error.or(error), ..appended }
     }
 
@@ -149,13 +188,17 @@ impl Log {
 
     /// Waits for the drafts submitted so far, so that a reader sees them. Each has its own result.
     pub(crate) fn await_submitted(&self) {
-        if self.queue().is_busy() {
+        if self.outbox().map_or_else(|| self.queue().is_busy(), |outbox| outbox.is_busy()) {
             let _ = self.flush();
         }
     }
 
     pub(crate) fn folder(&self) -> Folder {
         Folder(self.options().location.clone())
+    }
+
+    fn outbox(&self) -> Option<&Arc<Queue<Sender>>> {
+        self.0.outbox.as_ref().map(Queue::ours)
     }
 
     fn queue(&self) -> &Arc<Queue> {
@@ -165,10 +208,9 @@ impl Log {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        // This may be the log's own thread, which cannot wait for itself.
-        match (self.queue.ours(), Job { drafts: Vec::new() }) {
-            (queue, job) if Queue::is_own_thread() => queue.submit(job, Box::new(drop)),
-            (queue, job) => drop(queue.append(job)),
+        match &self.outbox {
+            Some(outbox) => outbox.ours().finish(),
+            None => self.queue.ours().finish(),
         }
     }
 }

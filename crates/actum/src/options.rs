@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use crate::draft::Handling;
 use crate::error::At;
+use crate::remote::{Client, Connection};
 use crate::{Error, Log, Result, Text};
 
 /// How to open a [`Log`]. The default follows the `ACTUM_*` variables.
 #[derive(Debug, Clone)]
 pub struct Options {
-    /// The stream: `ACTUM_STREAM`, or `./actum-log`.
+    /// The stream, as a folder or a server's `https://HOST/NAME`: `ACTUM_STREAM`, or `./actum-log`.
     pub location: PathBuf,
     /// The folder of keys: `ACTUM_KEYS`, or one in the user's data folder.
     pub keys: Option<PathBuf>,
@@ -26,6 +27,8 @@ pub struct Options {
     pub root_key: Option<PathBuf>,
     /// Choices for every draft, which each draft can add to or override.
     pub handling: Handling,
+    /// How to reach the stream, if it is behind a server. The rules are then the server's.
+    pub connection: Connection,
 }
 
 /// Where the rules come from. The file is read again whenever it changes.
@@ -57,6 +60,7 @@ impl Default for Options {
             signing_key: path_from("ACTUM_SIGNING_KEY"),
             root_key: path_from("ACTUM_ROOT_KEY"),
             handling: Handling::default(),
+            connection: Connection::default(),
         }
     }
 }
@@ -84,6 +88,11 @@ impl Options {
         Ok(Log::new(self.anchored()?))
     }
 
+    /// The stream's URL, if it is behind a server.
+    pub fn url(&self) -> Option<&str> {
+        url_in(&self.location)
+    }
+
     /// The folder of keys, if there is one to be had.
     pub fn keys_folder(&self) -> Result<PathBuf> {
         let default = || Some(dirs::data_local_dir()?.join("actum").join("keys"));
@@ -98,9 +107,13 @@ impl Options {
 
     /// Makes every path absolute, so that a later change of directory changes nothing.
     fn anchored(mut self) -> Result<Self> {
-        if let Some((scheme, _)) = self.location.to_string_lossy().split_once("://") {
-            let message =
-                format!("`{scheme}://` is not a kind of stream that is known; give a folder");
+        let is_local = self.url().is_none();
+        if let Some(url) = self.url() {
+            Client::check(url, &self.connection)?;
+        } else if let Some((scheme, _)) = self.location.to_string_lossy().split_once("://") {
+            let message = format!(
+                "`{scheme}://` is not a kind of stream that is known; give a folder, or a server's https:// URL"
+            );
             return Err(Error::bad_input(message));
         }
         let rules = match &mut self.rules {
@@ -108,11 +121,17 @@ impl Options {
             RulesSource::None => None,
         };
         let others = [&mut self.keys, &mut self.cache, &mut self.signing_key, &mut self.root_key];
-        for path in others.into_iter().flatten().chain(rules).chain([&mut self.location]) {
+        let others = others.into_iter().chain([&mut self.connection.ca_file]);
+        for path in others.flatten().chain(rules).chain(is_local.then_some(&mut self.location)) {
             *path = std::path::absolute(&*path).at("resolve", path)?;
         }
         Ok(self)
     }
+}
+
+pub(crate) fn url_in(location: &Path) -> Option<&str> {
+    let is_http = |scheme: &str| ["http", "https"].iter().any(|it| it.eq_ignore_ascii_case(scheme));
+    location.to_str().filter(|text| text.split_once("://").is_some_and(|it| is_http(it.0)))
 }
 
 fn no_home(variable: &str) -> Error {

@@ -61,8 +61,19 @@ impl Folder {
         hex::encode(&Hash::of(&[path.as_os_str().as_encoded_bytes()]).0[..16])
     }
 
+    /// Fails for a stream behind a server, whose files and keys are out of reach.
+    fn require_local(&self) -> Result<()> {
+        crate::options::url_in(&self.0).map_or(Ok(()), |url| {
+            Err(Error::bad_input(format!(
+                "this needs the stream's own files, and {url} is behind a server; do it on the \
+                 server's machine, with --stream naming the folder"
+            )))
+        })
+    }
+
     /// Waits for the turn to write, creating the folder if need be.
     pub fn take_turn(&self) -> Result<Turn<'_>> {
+        self.require_local()?;
         let path = self.0.join("lock");
         let open = || OpenOptions::new().write(true).create(true).truncate(false).open(&path);
         let file = match disk::found(open()).at("write in", &self.0)? {
@@ -77,6 +88,7 @@ impl Folder {
     /// The stream between two commits, all of it durable, and whatever `meanwhile` reads at that
     /// moment. This needs no write access. The path may also be a single segment.
     pub fn view_with<T>(&self, meanwhile: impl FnOnce(&View) -> Result<T>) -> Result<(View, T)> {
+        self.require_local()?;
         let path = self.0.join("lock");
         let lock = File::open(&path).ok().map(|file| Lock::wait(file, true)).transpose();
         let lock = lock.at("lock", &path)?;

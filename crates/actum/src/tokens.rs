@@ -190,17 +190,26 @@ impl Grant {
 impl Log {
     /// The tokens that a server accepts for this stream, and those that have lapsed.
     pub fn tokens(&self) -> Result<Vec<Grant>> {
-        read(&self.tokens_file()?)
+        match self.server()? {
+            Some(server) => server.tokens(),
+            None => read(&self.tokens_file()?),
+        }
     }
 
     /// Lets `token` use this stream, which is created if there is none.
     pub fn add_token(&self, token: &Token, terms: Terms) -> Result<Grant> {
-        self.add_token_by(&self.options().agent, token.sha256(), terms)
+        match self.server()? {
+            Some(server) => server.add_token(token, terms),
+            None => self.add_token_by(&self.options().agent, token.sha256(), terms),
+        }
     }
 
     /// Revokes the token with this id, at once, even if the stream cannot record it yet.
     pub fn revoke_token(&self, id: &str) -> Result<Grant> {
-        self.revoke_token_by(&self.options().agent, id)
+        match self.server()? {
+            Some(server) => server.revoke_token(id),
+            None => self.revoke_token_by(&self.options().agent, id),
+        }
     }
 
     /// As [`Log::add_token`], for a server, which is told only the hash and says who asked.

@@ -18,6 +18,9 @@ impl Log {
     /// Verifies the whole stream. Without a fingerprint in `trust`, the one that this machine
     /// pinned is trusted, if there is one. `progress` is told the bytes read so far, and the total.
     pub fn verify_with(&self, trust: Trust, progress: impl Fn(u64, u64) + Send) -> Result<Report> {
+        if let Some(server) = self.server()? {
+            return server.verify(self.complete_for(&server, trust)?, progress);
+        }
         self.await_submitted();
         let folder = self.folder();
         let (view, trust) = folder.view_with(|view| self.complete(trust, &folder, view))?;
@@ -28,6 +31,19 @@ impl Log {
     pub fn trusts(&self, fingerprint: &Fingerprint) -> Result<bool> {
         let Ok(keyring) = Keyring::new(self.options()) else { return Ok(false) };
         Ok(keyring.of(fingerprint).pin().read()?.is_some())
+    }
+
+    /// A server's stream is trusted unasked only if this machine has itself signed for it.
+    fn complete_for(&self, server: &crate::remote::Client, mut trust: Trust) -> Result<Trust> {
+        if trust.fingerprint.is_none()
+            && let (Ok(keyring), Some(claimed)) =
+                (Keyring::new(self.options()), server.claimed_fingerprint()?)
+            && let Some(pinned) = keyring.of(&claimed).pin().read()?
+        {
+            trust.fingerprint = Some(claimed);
+            trust.checkpoints.push(pinned);
+        }
+        Ok(trust)
     }
 
     /// Adds what this machine knows to `trust`.
@@ -79,11 +95,11 @@ pub(crate) fn verify_view(
     })
 }
 
-struct Counted<R, F> {
-    inner: R,
-    read: u64,
-    total: u64,
-    progress: F,
+pub(crate) struct Counted<R, F> {
+    pub inner: R,
+    pub read: u64,
+    pub total: u64,
+    pub progress: F,
 }
 
 impl<R: Read, F: Fn(u64, u64)> Read for Counted<R, F> {

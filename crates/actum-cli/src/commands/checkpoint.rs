@@ -10,7 +10,7 @@ use crate::{Context, Result};
 pub struct Args {}
 
 pub fn run(_: Args, context: &Context) -> Result {
-    let signed = context.log()?.read()?.checkpoint();
+    let signed = context.log()?.checkpoint()?;
     let (it, note) = (signed.checkpoint, signed.to_string());
     match context.json {
         true => output::json(

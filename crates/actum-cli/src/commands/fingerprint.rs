@@ -18,7 +18,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     let log = context.log()?;
     let fingerprint = log.fingerprint()?;
     let vkey = match args.vkey {
-        true => Some(verifier_key(&fingerprint, &log.read()?.keys().signing)),
+        true => Some(verifier_key(&fingerprint, &log.keys()?.signing)),
         false => None,
     };
     match (context.json, vkey) {

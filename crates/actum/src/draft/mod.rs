@@ -3,6 +3,7 @@
 mod json;
 pub(crate) mod prepare;
 mod privacy;
+mod spell;
 
 use std::convert::Infallible;
 use std::fmt;
@@ -125,7 +126,7 @@ pub struct Call {
 }
 
 /// Something that a decision relies on.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Input {
     /// What it is called.
     pub name: Text,

@@ -1,7 +1,11 @@
 //! Decisions, joined: an intent, its approvals and its outcome. And the requests that await one.
 
 use actum_core::approvals::{self, Live};
+use actum_core::canonical::Member;
 use actum_core::entry::{self, Kind, Recorded, Reported};
+use actum_core::receipt::Proved;
+use actum_core::tree::leaf_hash;
+use actum_core::value::Tag;
 use actum_core::{Handle, Hash};
 use serde::{Deserialize, Serialize};
 
@@ -119,11 +123,35 @@ pub struct Pending {
     pub expires: Time,
     /// Whether it has its quorum, and only waits for the call to be made again.
     pub approved: bool,
+    /// Whether one of its values was too large to be recorded in full.
+    pub abridged: bool,
     stream: Fingerprint,
     leaf: Hash,
 }
 
 impl Pending {
+    /// The request that `proved` holds; nothing unless it reveals all its values or none. Only the
+    /// subject's name and the answers so far are taken from `told`.
+    pub(crate) fn from_proved(
+        proved: Proved,
+        told: Decision,
+        stream: Fingerprint,
+        approved: bool,
+    ) -> Option<Self> {
+        let (count, leaf) = (proved.fields.len(), leaf_hash(proved.entry.spelt().as_bytes()));
+        let (entry, fields) = proved.revealed().filter(|(_, fields)| fields.len() == count)?;
+        let Kind::Request(entry::Request { approvers, quorum, expires, .. }) = entry.kind.clone()
+        else {
+            return None;
+        };
+        let hidden = (entry.header.values.is_some() && count == 0)
+            .then(|| told.values.unwrap_or(Hidden::NoKey));
+        let abridged = is_abridged(&fields);
+        let call = Decision::join(Record { entry, subject: told.subject, fields, hidden }, [])?;
+        let call = Decision { approvals: told.approvals, ..call };
+        Some(Self { call, approvers, quorum, expires, approved, abridged, stream, leaf })
+    }
+
     /// What the approver called `by` signs, in the SSH namespace [`approvals::NAMESPACE`].
     pub fn statement(&self, by: &str, answer: Answer) -> String {
         approvals::statement(&self.stream, &self.leaf, by, answer)
@@ -302,14 +330,19 @@ impl Reader {
         let (stored, bytes) = self.stored(seq)?;
         let answers =
             live.answers.iter().map(|given| self.record(given.seq)).collect::<Result<Vec<_>>>()?;
-        let call = Decision::join(self.open(&stored, &bytes)?, answers);
+        let record = self.open(&stored, &bytes)?;
+        let (abridged, call) = (is_abridged(&record.fields), Decision::join(record, answers));
         let (Some(call), Kind::Request(request)) = (call, stored.entry.kind) else {
             return Err(self.catalog.contradicted(seq));
         };
         let (approved, stream) = (self.catalog.approvals.is_approved(live), self.fingerprint());
         let entry::Request { approvers, quorum, expires, .. } = request;
-        Ok(Pending { call, approvers, quorum, expires, approved, stream, leaf: stored.leaf })
+        Ok(Pending { call, approvers, quorum, expires, approved, abridged, stream, leaf: stored.leaf })
     }
+}
+
+fn is_abridged(fields: &[(Text, Value)]) -> bool {
+    fields.iter().any(|(_, value)| crate::check::holds_tag(value, &[Tag::Abridged]))
 }
 
 fn is_pending(live: &Live) -> bool {

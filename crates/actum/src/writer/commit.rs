@@ -87,7 +87,7 @@ impl<'a> Commit<'a> {
     }
 
     /// Adds an entry, unless a writer did so and crashed before noting that it had.
-    fn push_once(&mut self, id: String, kind: Kind) -> Result<()> {
+    pub fn push_once(&mut self, id: String, kind: Kind) -> Result<()> {
         let Tail { catalog, view, .. } = &self.tail;
         self.sync = true;
         match catalog.find_id(view, &id)? {

@@ -3,7 +3,7 @@
 
 mod commit;
 mod create;
-mod gap;
+pub mod gap;
 mod place;
 mod queue;
 mod tail;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use commit::{Body, Commit};
 pub use create::{create, predecessor};
-pub use queue::{Job, Queue};
+pub use queue::{Job, Queue, Sink};
 
 use crate::draft::prepare::Prepared;
 use crate::rules::Ruling;
@@ -24,7 +24,7 @@ use crate::{Code, Error, Options, Result, Text, Time};
 use tail::Tail;
 
 /// How many drafts may wait to be tried again.
-const MAX_OWED: usize = 100_000;
+pub const MAX_OWED: usize = 100_000;
 
 /// The promise that an entry is in the stream.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,12 +85,24 @@ pub struct Memory {
     gaps: Vec<Time>,
 }
 
-impl Writer {
+impl Sink for Writer {
+    type Draft = Prepared;
+
     fn new(options: Arc<Options>) -> Self {
         let folder = Folder(options.location.clone());
         Self { options, folder, tail: None, memory: Memory::default(), owed: Vec::new() }
     }
 
+    fn append(&mut self, jobs: &[Job]) -> Vec<Appended> {
+        self.append_jobs(jobs)
+    }
+
+    fn owes(&self) -> bool {
+        !self.owed.is_empty()
+    }
+}
+
+impl Writer {
     /// Takes a turn, lets `work` add entries, and commits them. With `create`, a missing stream is
     /// created first.
     pub fn transact<T>(
@@ -117,7 +129,7 @@ impl Writer {
     }
 
     /// Records the drafts of several callers, in as few commits as they fit in.
-    fn append(&mut self, jobs: &[Job]) -> Vec<Appended> {
+    fn append_jobs(&mut self, jobs: &[Job]) -> Vec<Appended> {
         let mut results = vec![Appended::default(); jobs.len()];
         let unsynced = self.tail.as_ref().is_some_and(|tail| tail.unsynced);
         let waiting = !self.owed.is_empty() || !self.memory.gaps.is_empty();

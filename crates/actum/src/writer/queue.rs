@@ -16,8 +16,21 @@ const IDLE: Duration = Duration::from_millis(250);
 const THREAD: &str = "actum-commit";
 
 /// One caller's drafts. With none, it asks only that everything before it be made durable.
-pub struct Job {
-    pub drafts: Vec<Prepared>,
+pub struct Job<D = Prepared> {
+    pub drafts: Vec<D>,
+}
+
+/// Where a queue's drafts go: into a stream, or to a server.
+pub trait Sink: Send + 'static {
+    type Draft: Send;
+
+    fn new(options: Arc<Options>) -> Self;
+
+    /// Records the drafts of several callers, and gives each caller a result.
+    fn append(&mut self, jobs: &[Job<Self::Draft>]) -> Vec<Appended>;
+
+    /// Whether any drafts wait to be tried again.
+    fn owes(&self) -> bool;
 }
 
 type Done = Box<dyn FnOnce(Appended) + Send>;
@@ -26,23 +39,34 @@ type Done = Box<dyn FnOnce(Appended) + Send>;
 ///
 /// A forked child inherits this with its locks in any state and its thread gone. So the child never
 /// touches it, and hangs a fresh one on the end of the chain.
-pub struct Queue {
+pub struct Queue<S: Sink = Writer> {
     process: u32,
     after_fork: OnceLock<Arc<Self>>,
     options: Arc<Options>,
     rules: Mutex<Watched>,
-    writer: Mutex<Writer>,
-    waiting: Mutex<Waiting>,
+    writer: Mutex<S>,
+    waiting: Mutex<Waiting<S::Draft>>,
     wake: Condvar,
 }
 
-#[derive(Default)]
-struct Waiting {
-    jobs: Vec<Job>,
+struct Waiting<D> {
+    jobs: Vec<Job<D>>,
     done: Vec<Done>,
     committing: bool,
     has_thread: bool,
     owes: bool,
+}
+
+impl<D> Default for Waiting<D> {
+    fn default() -> Self {
+        Self {
+            jobs: Vec::new(),
+            done: Vec::new(),
+            committing: false,
+            has_thread: false,
+            owes: false,
+        }
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -50,13 +74,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Queue {
+impl<S: Sink> Queue<S> {
     pub fn new(options: Arc<Options>) -> Arc<Self> {
         Arc::new(Self {
             process: std::process::id(),
             after_fork: OnceLock::new(),
             rules: Mutex::default(),
-            writer: Mutex::new(Writer::new(options.clone())),
+            writer: Mutex::new(S::new(options.clone())),
             options,
             waiting: Mutex::default(),
             wake: Condvar::new(),
@@ -76,16 +100,22 @@ impl Queue {
         }
     }
 
-    /// Whether the caller is a queue's background thread.
-    pub fn is_own_thread() -> bool {
-        std::thread::current().name() == Some(THREAD)
+    /// Makes everything before it durable, and waits for that unless this is a queue's own thread,
+    /// which cannot wait for itself.
+    pub fn finish(self: &Arc<Self>) {
+        match (Job { drafts: Vec::new() }) {
+            job if std::thread::current().name() == Some(THREAD) => {
+                self.submit(job, Box::new(drop))
+            }
+            job => drop(self.append(job)),
+        }
     }
 
     pub fn rules(&self) -> Result<Option<Arc<Rules>>> {
         lock(&self.rules).current(&self.options.rules)
     }
 
-    pub fn writer(&self) -> MutexGuard<'_, Writer> {
+    pub fn writer(&self) -> MutexGuard<'_, S> {
         lock(&self.writer)
     }
 
@@ -96,7 +126,7 @@ impl Queue {
     }
 
     /// Commits `job`, and waits for the result.
-    pub fn append(self: &Arc<Self>, job: Job) -> Appended {
+    pub fn append(self: &Arc<Self>, job: Job<S::Draft>) -> Appended {
         let mut waiting = lock(&self.waiting);
         if waiting.committing || !waiting.jobs.is_empty() {
             drop(waiting);
@@ -110,7 +140,7 @@ impl Queue {
     }
 
     /// Queues `job`. `done` is called on the background thread.
-    pub fn submit(self: &Arc<Self>, job: Job, done: Done) {
+    pub fn submit(self: &Arc<Self>, job: Job<S::Draft>, done: Done) {
         let mut waiting = lock(&self.waiting);
         waiting.jobs.push(job);
         waiting.done.push(done);
@@ -119,7 +149,7 @@ impl Queue {
         }
     }
 
-    fn rouse(self: &Arc<Self>, mut waiting: MutexGuard<'_, Waiting>) {
+    fn rouse(self: &Arc<Self>, mut waiting: MutexGuard<'_, Waiting<S::Draft>>) {
         if std::mem::replace(&mut waiting.has_thread, true) {
             drop(waiting);
             return self.wake.notify_one();
@@ -136,14 +166,14 @@ impl Queue {
     }
 
     /// Makes one commit, for a caller that has set `committing`.
-    fn commit(self: &Arc<Self>, jobs: &[Job]) -> Vec<Appended> {
+    fn commit(self: &Arc<Self>, jobs: &[Job<S::Draft>]) -> Vec<Appended> {
         let mut writer = self.writer();
         let results = catch_unwind(AssertUnwindSafe(|| writer.append(jobs))).unwrap_or_else(|_| {
             let error =
                 Some(Error::new(Code::Unavailable, "the writer panicked; please report this"));
             vec![Appended { acks: Vec::new(), error }; jobs.len()]
         });
-        let owes = !writer.owed.is_empty();
+        let owes = writer.owes();
         drop(writer);
         let mut waiting = lock(&self.waiting);
         (waiting.committing, waiting.owes) = (false, owes);
@@ -155,7 +185,7 @@ impl Queue {
 
     fn serve(self: Arc<Self>) {
         loop {
-            let busy = |waiting: &mut Waiting| waiting.committing || waiting.jobs.is_empty();
+            let busy = |waiting: &mut Waiting<_>| waiting.committing || waiting.jobs.is_empty();
             let waited = self.wake.wait_timeout_while(lock(&self.waiting), IDLE, busy);
             let mut waiting = waited.unwrap_or_else(PoisonError::into_inner).0;
             if waiting.committing {
