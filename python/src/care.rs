@@ -37,7 +37,7 @@ impl Care {
         reason: Option<&str>,
     ) -> PyResult<String> {
         self.0.run(py, |log| {
-            let request = log.read()?.request(&request.into())?;
+            let request = log.request(&request.into())?;
             let locked = "the key is encrypted; give `passphrase`, or add it to ssh-agent";
             let passphrase = || passphrase.ok_or_else(|| Error::new(Code::NoKey, locked));
             let answer = if approve { Answer::Approved } else { Answer::Denied };

@@ -81,7 +81,7 @@ impl Reading {
     }
 
     fn checkpoint(&self, py: Python<'_>) -> PyResult<String> {
-        self.0.run(py, |log| Ok(log.read()?.checkpoint().to_string()))
+        self.0.run(py, |log| Ok(log.checkpoint()?.to_string()))
     }
 
     fn receipt(
@@ -92,22 +92,22 @@ impl Reading {
         tlog_proof: bool,
     ) -> PyResult<String> {
         self.0.run(py, |log| {
-            let receipt = log.read()?.receipt(&decision.into(), &reveal)?;
+            let receipt = log.receipt(&decision.into(), &reveal)?;
             let text = if tlog_proof { receipt.to_tlog_proof() } else { Some(receipt.to_string()) };
             text.ok_or_else(|| Error::bad_input("that decision has no intent to prove"))
         })
     }
 
     fn decision(&self, py: Python<'_>, decision: Which) -> PyResult<String> {
-        self.0.run(py, |log| to_json(&log.read()?.decision(&decision.into())?))
+        self.0.run(py, |log| to_json(&log.decision(&decision.into())?))
     }
 
     fn pending(&self, py: Python<'_>) -> PyResult<String> {
-        self.0.run(py, |log| to_json(&log.read()?.pending()?))
+        self.0.run(py, |log| to_json(&log.pending()?))
     }
 
     fn approvers(&self, py: Python<'_>) -> PyResult<String> {
-        self.0.run(py, |log| to_json(log.read()?.approvers()))
+        self.0.run(py, |log| to_json(&log.approvers()?))
     }
 
     /// The tally and the findings, by the rules of each decision's time or else by `rules`.

@@ -337,7 +337,16 @@ impl Reader {
         };
         let (approved, stream) = (self.catalog.approvals.is_approved(live), self.fingerprint());
         let entry::Request { approvers, quorum, expires, .. } = request;
-        Ok(Pending { call, approvers, quorum, expires, approved, abridged, stream, leaf: stored.leaf })
+        Ok(Pending {
+            call,
+            approvers,
+            quorum,
+            expires,
+            approved,
+            abridged,
+            stream,
+            leaf: stored.leaf,
+        })
     }
 }
 
