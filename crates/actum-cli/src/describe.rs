@@ -107,6 +107,7 @@ pub fn call(it: &Decision) -> impl Display {
         let hidden = it.values.map(|why| match why {
             Hidden::Erased => "erased",
             Hidden::NoKey => "encrypted, and their key is not on this machine",
+            Hidden::Withheld => "withheld from this role",
         });
         optional(f, "Values", &hidden)?;
         for approval in &it.approvals {

@@ -108,7 +108,8 @@ impl Folder {
         Ok((view, also))
     }
 
-    fn list(&self) -> Result<View> {
+    /// The segments as they are now, perhaps in the middle of a commit.
+    pub fn list(&self) -> Result<View> {
         let mut view = View::default();
         if self.0.is_file() {
             view.push(self.0.clone(), fs::metadata(&self.0).at("read", &self.0)?.len());
@@ -154,6 +155,12 @@ impl View {
     /// Whether there is no stream here at all. One whose segment was emptied is damaged instead.
     pub fn is_empty(&self) -> bool {
         self.segments.is_empty()
+    }
+
+    /// Leaves out everything from `position` on.
+    pub fn cut(&mut self, position: u64) {
+        self.segments.retain(|it| it.start < position);
+        self.segments.iter_mut().for_each(|it| it.length = it.length.min(position - it.start));
     }
 
     /// How many bytes the stream has.

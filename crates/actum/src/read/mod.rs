@@ -1,8 +1,10 @@
 //! Reading a stream. Every entry returned has been checked against the signed tree.
 
 mod decision;
+mod intact;
 mod receipt;
 mod record;
+mod run;
 mod scan;
 
 use std::collections::BTreeMap;
@@ -11,11 +13,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use actum_core::Handle;
 use actum_core::keys::Keys;
 use actum_core::tree::{check_inclusion, prove_inclusion};
-use actum_core::verify::Stored;
+use actum_core::verify::{Problem, Stored};
 use foldhash::HashMap;
 
 pub use decision::{Decision, Pending, PinnedInput, ShownApproval};
 pub use record::{Hidden, Record};
+pub(crate) use run::Run;
 pub use scan::Scan;
 
 use crate::catalog::{self, Catalog, Place, TILE, TILE_LEVEL};
@@ -35,6 +38,9 @@ pub struct Reader {
     pub(crate) catalog: Catalog,
     pub(crate) vault: Vault,
     trusted: bool,
+    problem: Option<Problem>,
+    /// Whether it may show what is encrypted.
+    values: bool,
     /// Runs of leaves that have been checked against the signed root.
     tiles: Mutex<HashMap<u64, Arc<[Place]>>>,
 }
@@ -70,7 +76,9 @@ impl Log {
         if view.end() - catalog.head.position <= REPLAY {
             catalog.catch_up(&view, None)?;
         } else {
-            (view, catalog) = self.cached_catalog(&folder, &catalog.head.keys.fingerprint)?;
+            let now = || Ok(folder.view_with(|_| Ok(()))?.0);
+            (view, catalog) =
+                self.cached_catalog("catalog", &catalog.head.keys.fingerprint, now)?;
         }
         // A copy elsewhere may fairly be older than the stream that this machine writes.
         if let Some((held, _)) = pinned.filter(|(held, here)| *here || held.size <= catalog.len()) {
@@ -83,6 +91,8 @@ impl Log {
             catalog,
             vault,
             trusted: pinned.is_some(),
+            problem: None,
+            values: true,
             tiles: Mutex::default(),
         })
     }
@@ -96,13 +106,14 @@ impl Log {
 
     fn cached_catalog(
         &self,
-        folder: &Folder,
+        name: &str,
         fingerprint: &Fingerprint,
+        view: impl FnOnce() -> Result<View>,
     ) -> Result<(View, Catalog)> {
-        let path = self.cache_folder(fingerprint)?.join("catalog");
+        let path = self.cache_folder(fingerprint)?.join(name);
         let lock = disk::private().open(path.with_extension("lock"));
         let _lock = lock.and_then(|file| Lock::wait(file, false)).at("lock", &path)?;
-        let (view, ()) = folder.view_with(|_| Ok(()))?;
+        let view = view()?;
         let mut catalog =
             Catalog::load(&path, &view).map_or_else(|| Catalog::begin(&path, &view), Ok)?;
         if catalog.head.keys.fingerprint != *fingerprint {
@@ -126,6 +137,23 @@ impl Reader {
     /// fingerprint, and it is for the caller to compare that with one they trust.
     pub fn is_trusted(&self) -> bool {
         self.trusted
+    }
+
+    /// The same stream, for someone who may not see values, subjects' names or encrypted targets.
+    pub fn without_values(self) -> Self {
+        Self { values: false, ..self }
+    }
+
+    /// Whether it shows values, where their keys are here.
+    pub fn has_values(&self) -> bool {
+        self.values
+    }
+
+    /// Whether the stream still ends where it did when this was opened, with the same seal.
+    pub fn is_current(&self) -> Result<bool> {
+        let view = self.folder.list()?;
+        let whole = view.end() == self.catalog.head.position;
+        Ok(whole && view.end() == self.view.end() && self.catalog.fits(&view))
     }
 
     /// How many entries there are.
@@ -155,6 +183,9 @@ impl Reader {
 
     /// The handles of the subject called `name`: none if they are unknown here, or erased.
     pub fn handles(&self, name: &str) -> Result<Vec<Handle>> {
+        if !self.values {
+            return Err(crate::query::plan::forbidden("finding a subject by name"));
+        }
         let mut handles = Vec::new();
         for (handle, _) in self.vault.named(name)? {
             handles.extend(

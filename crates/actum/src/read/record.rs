@@ -1,5 +1,6 @@
 //! One entry with its values opened, or the reason that they cannot be.
 
+use actum_core::canonical::Member;
 use actum_core::entry::{Entry, Header};
 use actum_core::fields::{Fields, Seed};
 use actum_core::verify::{Fault, Problem, Stored};
@@ -32,6 +33,9 @@ pub enum Hidden {
     /// Their keys are not on this machine.
     #[serde(rename = "no key")]
     NoKey,
+    /// The reader may not see values.
+    #[serde(rename = "withheld")]
+    Withheld,
 }
 
 impl std::fmt::Display for Hidden {
@@ -79,19 +83,55 @@ impl Reader {
     /// The name of an entry's subject, if it has one that is known here and not erased.
     pub fn subject_name(&self, header: &Header) -> Result<Option<Text>> {
         match header.subject.map(Label::Subject) {
-            Some(label) if !self.has_erased(label)? => {
+            Some(label) if self.values && !self.has_erased(label)? => {
                 Ok(self.vault.get(label)?.first().and_then(|key| key.name.clone()))
             }
             _ => Ok(None),
         }
     }
 
-    /// Decrypts an entry's body, and checks it against the entry's commitment.
+    /// The fields of an entry whose names are `wanted`. The others are not parsed.
+    pub(crate) fn some_fields(
+        &self,
+        stored: &Stored,
+        bytes: &[u8],
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Result<Named, Hidden>> {
+        match self.open_body(stored, bytes)? {
+            Ok((_, fields)) => picked(&stored.entry.header, &fields, wanted).map(Ok),
+            Err(hidden) => Ok(Err(hidden)),
+        }
+    }
+
+    /// The target in an intent's body. The index needs it even from a reader without values.
+    pub(crate) fn sealed_target(
+        &self,
+        stored: &Stored,
+        bytes: &[u8],
+    ) -> Result<Result<Option<Text>, Hidden>> {
+        match self.decrypt(stored, bytes)? {
+            Ok((_, fields)) => {
+                let target = picked(&stored.entry.header, &fields, |name| name == "target")?;
+                Ok(Ok(target.first().and_then(|it| it.1.as_str()).map(Text::from)))
+            }
+            Err(hidden) => Ok(Err(hidden)),
+        }
+    }
+
+    /// An entry's body, if this reader may and can open it.
     pub(crate) fn open_body(
         &self,
         stored: &Stored,
         bytes: &[u8],
     ) -> Result<Result<(Seed, Fields), Hidden>> {
+        if !self.values && stored.entry.header.values.is_some() {
+            return Ok(Err(Hidden::Withheld));
+        }
+        self.decrypt(stored, bytes)
+    }
+
+    /// Decrypts an entry's body, and checks it against the entry's commitment.
+    fn decrypt(&self, stored: &Stored, bytes: &[u8]) -> Result<Result<(Seed, Fields), Hidden>> {
         let header = &stored.entry.header;
         if header.values.is_none() {
             return Ok(Ok(Default::default()));
@@ -112,6 +152,17 @@ impl Reader {
             None => Ok(Err(Hidden::NoKey)),
         }
     }
+}
+
+fn picked(header: &Header, fields: &Fields, wanted: impl Fn(&str) -> bool) -> Result<Named> {
+    let mut named = Vec::new();
+    for (name, value) in fields.spellings() {
+        let name = <Text as Member>::read(name).ok_or_else(|| false_body(header))?;
+        if wanted(&name) {
+            named.push((name, Value::parse(value).map_err(|_| false_body(header))?));
+        }
+    }
+    Ok(named)
 }
 
 fn false_body(header: &Header) -> crate::Error {

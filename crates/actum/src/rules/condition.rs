@@ -18,6 +18,8 @@ pub struct Condition {
     source: Text,
     program: Arc<cel::Program>,
     variables: Vec<&'static str>,
+    /// The arguments that it names, if it uses `args` in no other way.
+    arguments: Option<Vec<Text>>,
 }
 
 impl Condition {
@@ -61,7 +63,12 @@ impl Condition {
         }
         let variables =
             known.iter().copied().filter(|name| references.has_variable(name)).collect();
-        Ok(Self { source: source.into(), program: Arc::new(program), variables })
+        Ok(Self {
+            source: source.into(),
+            program: Arc::new(program),
+            variables,
+            arguments: named_arguments(source),
+        })
     }
 
     /// The condition as it was written.
@@ -76,11 +83,32 @@ impl Condition {
 
     /// Whether it holds, or why that cannot be said. `variable` is asked for each one that it uses.
     pub fn holds(&self, variable: impl Fn(&str) -> Variable) -> Result<bool, String> {
+        Self::explain(self.run(variable))
+    }
+
+    /// As [`Condition::holds`], except that it does not hold where a member that it names is missing.
+    pub fn holds_if_present(&self, variable: impl Fn(&str) -> Variable) -> Result<bool, String> {
+        match self.run(variable) {
+            Err(cel::ExecutionError::NoSuchKey(_)) => Ok(false),
+            result => Self::explain(result),
+        }
+    }
+
+    /// Whether the argument called `name` can bear on the answer.
+    pub fn may_use_argument(&self, name: &str) -> bool {
+        self.arguments.as_ref().is_none_or(|names| names.iter().any(|it| it == name))
+    }
+
+    fn run(&self, variable: impl Fn(&str) -> Variable) -> cel::ResolveResult {
         let mut context = cel::Context::with_env(ENVIRONMENT.clone());
         for name in &self.variables {
             context.add_variable_from_value(*name, variable(name).0);
         }
-        match self.program.execute(&context) {
+        self.program.execute(&context)
+    }
+
+    fn explain(result: cel::ResolveResult) -> Result<bool, String> {
+        match result {
             Ok(cel::Value::Bool(holds)) => Ok(holds),
             Ok(_) => Err("it is neither true nor false".into()),
             Err(cel::ExecutionError::NoSuchKey(key)) => Err(format!("there is no `{key}`")),
@@ -89,6 +117,19 @@ impl Condition {
             Err(_) => Err("a value is not of a type or size that it can work with".into()),
         }
     }
+}
+
+/// The names in `args.NAME`, if each `args` in `source` is plainly one of those and not a call.
+fn named_arguments(source: &str) -> Option<Vec<Text>> {
+    let name = |rest: &str| {
+        let rest = rest.strip_prefix('.')?;
+        let end = rest.find(|it: char| !it.is_ascii_alphanumeric() && it != '_');
+        let (name, after) = rest.split_at(end.unwrap_or(rest.len()));
+        let after = after.trim_start();
+        (!name.is_empty() && !after.starts_with('(') && !after.starts_with("//"))
+            .then(|| name.into())
+    };
+    source.split("args").skip(1).map(name).collect()
 }
 
 /// A value as a condition sees it.

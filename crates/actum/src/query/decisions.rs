@@ -1,0 +1,133 @@
+//! The decisions that match a filter.
+
+use std::sync::Arc;
+
+use actum_core::verify::Stored;
+use serde::{Deserialize, Serialize};
+
+use super::plan::{Match, Plan};
+use super::walk::Walk;
+use super::{Filter, Search};
+use crate::read::Run;
+use crate::{Decision, Error, Reader, Result};
+
+/// The decisions that match a filter, read as they are asked for. It ends with its first error.
+pub struct Decisions {
+    reader: Arc<Reader>,
+    /// Nothing stands for a decision that could not be judged.
+    walk: Walk<Option<Decision>>,
+    /// How many more may be given, and the last that was.
+    left: u64,
+    last: Option<u64>,
+    /// Whether finding out if there is another page could mean reading the rest of the stream.
+    costly: bool,
+    /// The damage to report after the decisions that precede it.
+    damage: Option<Error>,
+    summary: Summary,
+    ended: bool,
+}
+
+/// What there is to say about an answer besides its rows. It is final once they have all been read.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// How many decisions may match, but have values that are hidden or cannot be compared.
+    pub unjudged: u64,
+    /// The cursor of the next page, if the limit ended this one and there may be more.
+    pub next: Option<u64>,
+    /// Whether the filter names a subject who is not known here: mistyped, erased, or without keys.
+    pub unknown_subject: bool,
+    /// Whether this machine vouches for the stream. See [`Reader::is_trusted`].
+    pub trusted: bool,
+    /// How many entries the stream had when it was asked.
+    pub entries: u64,
+}
+
+impl Summary {
+    pub(super) fn new(reader: &Reader, plan: &Plan) -> Self {
+        Self {
+            unknown_subject: plan.has_unknown_subject(),
+            trusted: reader.is_trusted(),
+            entries: reader.size(),
+            ..Self::default()
+        }
+    }
+}
+
+/// The decision whose intent is `stored`, with its values.
+pub(super) fn joined(reader: &Reader, run: &Run, stored: &Stored) -> Result<Decision> {
+    let outcome = reader.outcome_near(stored.entry.header.seq)?;
+    let outcome = outcome.map(|seq| reader.near(run, seq, |it, bytes| reader.open(it, bytes)));
+    reader.join(reader.open(stored, &run.bytes)?, outcome.transpose()?)
+}
+
+impl Search {
+    /// Finds decisions. On a damaged stream, those that still verify are followed by an error.
+    pub fn query(&self, filter: &Filter) -> Result<Decisions> {
+        let (reader, damage) = self.reader_or_intact()?;
+        let plan = Plan::new(filter, &reader)?;
+        let (summary, costly) = (Summary::new(&reader, &plan), plan.condition.is_some());
+        let range = match filter.cursor {
+            Some(cursor) if filter.newest_first => 0..cursor.min(reader.size()),
+            cursor => cursor.map_or(0, |it| it.saturating_add(1))..reader.size(),
+        };
+        let route = self.source(&reader, filter.complete)?.decisions(&plan);
+        let visit = move |reader: &Reader, run: &Run, stored: &Stored| {
+            Ok(match plan.judge(reader, run, stored)? {
+                Match::No => None,
+                Match::Unjudged => Some(None),
+                Match::Yes => Some(Some(joined(reader, run, stored)?)),
+            })
+        };
+        Ok(Decisions {
+            walk: Walk::new(reader.clone(), route, range, filter.newest_first, visit),
+            reader,
+            left: filter.limit.unwrap_or(u64::MAX),
+            last: filter.cursor,
+            costly,
+            damage,
+            summary,
+            ended: false,
+        })
+    }
+}
+
+impl Decisions {
+    /// What there is to say about the decisions so far.
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    /// The stream as this query sees it, for proofs under one checkpoint.
+    pub fn reader(&self) -> &Arc<Reader> {
+        &self.reader
+    }
+
+    fn advance(&mut self) -> Result<Option<Decision>> {
+        if self.left == 0 {
+            let more = self.costly || self.walk.next().transpose()?.is_some();
+            self.summary.next = self.last.filter(|_| more);
+        }
+        while self.left > 0 {
+            match self.walk.next().transpose()? {
+                Some(Some(decision)) => {
+                    (self.left, self.last) = (self.left - 1, Some(decision.seq));
+                    return Ok(Some(decision));
+                }
+                Some(None) => self.summary.unjudged += 1,
+                None => break,
+            }
+        }
+        self.damage.take().map_or(Ok(None), Err)
+    }
+}
+
+impl Iterator for Decisions {
+    type Item = Result<Decision>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = if self.ended { None } else { self.advance().transpose() };
+        self.ended = !matches!(next, Some(Ok(_)));
+        next
+    }
+}
