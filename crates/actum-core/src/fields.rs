@@ -33,6 +33,11 @@ impl Fields {
         Self(String::from_utf8(out).expect("values are written as UTF-8"))
     }
 
+    /// Adds a field whose name sorts after all the others.
+    pub fn push(&mut self, name: &str, value: &Value) {
+        self.0 += &Self::new([(name.into(), value)]).0;
+    }
+
     /// Takes decrypted text, which counts for nothing until its commitment has been compared.
     pub fn from_plaintext(bytes: Vec<u8>) -> Result<Self, Malformed> {
         String::from_utf8(bytes).map(Self).map_err(|_| "the body is not UTF-8".into())

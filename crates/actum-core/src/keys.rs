@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::canonical::Member;
 use crate::entry::{Entry, Genesis, Key, Kind, Predecessor, Span};
-use crate::{FORMAT, Fingerprint, PublicKey, Signature};
+use crate::{FORMAT, Fingerprint, Hash, PublicKey, Signature};
 
 /// The keys in force after some entry, and how they came to be.
 ///
@@ -34,7 +34,38 @@ pub fn statement(fingerprint: &Fingerprint, entry: &Entry) -> String {
     if let Kind::Genesis(Genesis { sig, .. }) | Kind::Key(Key { sig, .. }) = &mut unsigned.kind {
         *sig = None;
     }
-    format!("actum key entry\n{fingerprint}\n{}\n", unsigned.spelt())
+    statement_of(fingerprint, &unsigned.spelt())
+}
+
+fn statement_of(fingerprint: &Fingerprint, unsigned: &str) -> String {
+    format!("actum key entry\n{fingerprint}\n{unsigned}\n")
+}
+
+/// The later format that `line` announces, if the root key signed the announcement: that of `keys`
+/// or, in a genesis entry, the one that gives the `trusted` fingerprint. Otherwise anyone could
+/// pass tampering off as a reason to upgrade.
+pub fn announced_format(
+    line: &[u8],
+    keys: Option<&Keys>,
+    trusted: Option<Fingerprint>,
+) -> Option<u64> {
+    #[derive(Deserialize)]
+    struct Announcement {
+        format: u64,
+        sig: Signature,
+        root_key: Option<PublicKey>,
+        nonce: Option<Hash>,
+    }
+    let line = std::str::from_utf8(line).ok()?;
+    let said: Announcement = serde_json::from_str(line).ok()?;
+    let (fingerprint, root) = match keys {
+        Some(keys) => (keys.fingerprint, keys.root),
+        None => (Fingerprint::of(&said.root_key?, &said.nonce?), said.root_key?),
+    };
+    let unsigned = line.replacen(&format!(r#","sig":"{}""#, said.sig), "", 1);
+    let signed = root.signed(statement_of(&fingerprint, &unsigned).as_bytes(), &said.sig);
+    (signed && said.format > FORMAT && trusted.is_none_or(|it| it == fingerprint))
+        .then_some(said.format)
 }
 
 impl Keys {

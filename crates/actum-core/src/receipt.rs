@@ -1,12 +1,15 @@
 //! Receipts: one small file that proves a whole decision to someone who has only a fingerprint.
 
+use std::collections::BTreeMap;
+
 use base64_simd::STANDARD;
+use serde_json::value::RawValue;
 
 use crate::approvals::Approvals;
 use crate::canonical::{Member, record};
 use crate::checkpoint::SignedCheckpoint;
 use crate::entry::{Entry, Kind, Span, Status};
-use crate::keys::Keys;
+use crate::keys::{Keys, announced_format};
 use crate::tree::{check_inclusion, leaf_hash};
 use crate::verify::{Fault, Problem, Report};
 use crate::{FORMAT, Fingerprint, Hash, Malformed, Text, Value, fields};
@@ -89,7 +92,8 @@ pub fn looks_like(bytes: &[u8]) -> bool {
 
 /// Verifies a receipt's bytes. Like a stream's, any change to them fails.
 pub fn verify(bytes: &[u8], trust: Option<Fingerprint>) -> (Report, Option<Checked>) {
-    let checked = read(bytes).and_then(|receipt| receipt.check());
+    let checked =
+        read(bytes).and_then(Receipt::check).map_err(|it| newer(bytes, trust).unwrap_or(it));
     let (report, problem, checked) = match checked {
         Err(problem) => (Report::new(None, trust, 0), Some(problem), None),
         Ok((checked, keys)) => {
@@ -105,6 +109,29 @@ pub fn verify(bytes: &[u8], trust: Option<Fingerprint>) -> (Report, Option<Check
     let report = report.conclude(trust, problem);
     let checked = checked.filter(|_| report.problem.is_none());
     (report, checked)
+}
+
+/// The problem with a receipt whose only fault may be that a later release made it.
+fn newer(bytes: &[u8], trust: Option<Fingerprint>) -> Option<Problem> {
+    #[derive(serde::Deserialize)]
+    struct Later<'a> {
+        #[serde(borrow)]
+        entries: Vec<BTreeMap<&'a str, &'a RawValue>>,
+    }
+    let later: Later<'_> =
+        serde_json::from_slice(bytes.get(..MAX_RECEIPT).unwrap_or(bytes)).ok()?;
+    let mut keys: Option<Keys> = None;
+    for line in later.entries.iter().filter_map(|it| it.get("entry")).map(|it| it.get()) {
+        if let Some(format) = announced_format(line.as_bytes(), keys.as_ref(), trust) {
+            return Some(Problem::newer_format(0, format));
+        }
+        let entry = Entry::parse(line).ok()?;
+        match &mut keys {
+            Some(keys) => keys.apply(&entry).ok()?,
+            None => keys = Some(Keys::begin(&entry).ok()?),
+        }
+    }
+    None
 }
 
 fn altered(cause: impl std::fmt::Display) -> Problem {
@@ -147,12 +174,6 @@ impl Receipt {
             .map_err(|cause| altered(format!("has a damaged checkpoint: {cause}")))?;
         let tree = checkpoint.checkpoint;
         let first = self.entries.first().ok_or_else(|| altered("has no entries"))?;
-        if let Kind::Genesis(genesis) = &first.entry.kind
-            && genesis.format == self.actum_receipt
-            && genesis.format > FORMAT
-        {
-            return Err(Problem::newer_format(0, genesis.format));
-        }
         if self.actum_receipt != FORMAT {
             return Err(altered("names a format version that its stream does not have"));
         }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use crate::Result;
 use crate::error::At;
+pub use crate::lock::Lock;
 
 /// Options for a file that only its owner can read.
 pub fn private() -> OpenOptions {
@@ -101,26 +102,4 @@ pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     #[cfg(windows)]
     return io::Seek::seek(&mut &*file, io::SeekFrom::Start(offset))
         .and_then(|_| (&*file).write_all(bytes));
-}
-
-/// A lock on a file, held until this is dropped.
-pub struct Lock(pub File);
-
-impl Lock {
-    /// Waits until nobody else holds `file`, or with `shared`, until nobody holds it alone.
-    pub fn wait(file: File, shared: bool) -> io::Result<Self> {
-        loop {
-            match if shared { file.lock_shared() } else { file.lock() } {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                other => return other.map(|()| Self(file)),
-            }
-        }
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough: a child forked meanwhile has a copy that would keep the lock.
-        let _ = self.0.unlock();
-    }
 }

@@ -1,8 +1,10 @@
 //! Forgetting a subject or whole months, and the holds that forbid it.
 
+use actum_core::Handle;
 use actum_core::entry::{Erasure, Hold, Kind};
 use actum_core::fields::Fields;
 
+use crate::keys::{Secret, Vault};
 use crate::writer::{Body, Commit};
 use crate::{Ack, Code, Error, Log, Ref, Result, Time, Value};
 
@@ -14,18 +16,25 @@ pub(crate) fn month_start(month: u32) -> Time {
         .map_or_else(|_| Time::default(), Time::from)
 }
 
-fn unknown(subject: &str) -> Error {
-    let message = format!(
-        "there is no subject {subject:?} here: check its spelling and case; it may already be erased"
-    );
-    Error::new(Code::NotFound, message)
+/// The handles that `subject` has in this stream, and in those that it succeeds.
+fn handles(commit: &mut Commit<'_>, subject: &str) -> Result<Vec<(Handle, Secret)>> {
+    commit.tail.vault.catch_up()?;
+    let mut handles = commit.tail.vault.named(subject)?;
+    for earlier in commit.tail.keys.predecessors()? {
+        handles.extend(Vault::open(&earlier)?.named(subject)?);
+    }
+    if handles.is_empty() {
+        let advice = "check its spelling and case; it may already be erased";
+        return Err(Error::new(
+            Code::NotFound,
+            format!("there is no subject {subject:?} here: {advice}"),
+        ));
+    }
+    Ok(handles)
 }
 
 /// Fails if a hold that `blocks` is in force.
-fn check_holds(
-    commit: &Commit<'_>,
-    blocks: impl Fn(Option<actum_core::Handle>) -> bool,
-) -> Result<()> {
+fn check_holds(commit: &Commit<'_>, blocks: impl Fn(Option<Handle>) -> bool) -> Result<()> {
     let hold = commit.tail.catalog.care.holds.iter().find(|(_, subject)| blocks(**subject));
     hold.map_or(Ok(()), |(seq, _)| {
         Err(Error::new(
@@ -47,9 +56,8 @@ impl Log {
     /// verifies, and their decisions read as erased. Copies of the keys elsewhere are not reached.
     pub fn erase(&self, subject: &str) -> Result<Ack> {
         self.transact(false, |commit| {
-            commit.tail.vault.catch_up()?;
             let mut ack = None;
-            for known in commit.tail.vault.named(subject)? {
+            for known in handles(commit, subject)? {
                 check_holds(commit, |held| held.is_none_or(|held| held == known.0))?;
                 let erasure = Erasure { by: self.options().agent.clone(), before: None };
                 ack = Some(commit.push(
@@ -58,7 +66,7 @@ impl Log {
                     Body { subject: Some(&known), ..Body::default() },
                 )?);
             }
-            let ack = ack.ok_or_else(|| unknown(subject))?;
+            let ack = ack.expect("a subject has a handle");
             carry_out(commit).map(|()| ack)
         })
     }
@@ -94,10 +102,8 @@ impl Log {
     /// stops months from being erased, since a month's key is shared by everyone in it.
     pub fn hold(&self, subject: Option<&str>, reason: Option<&str>) -> Result<Ack> {
         self.transact(false, |commit| {
-            let find = |name| {
-                commit.tail.vault.named(name)?.into_iter().next().ok_or_else(|| unknown(name))
-            };
-            let subject = subject.map(find).transpose()?;
+            let subject = subject.map(|name| handles(commit, name)).transpose()?;
+            let subject = subject.and_then(|handles| handles.into_iter().next());
             let reason = reason.map(Value::from);
             let fields = Fields::new(reason.iter().map(|reason| ("reason".into(), reason)));
             let hold = Hold { by: self.options().agent.clone(), releases: None };

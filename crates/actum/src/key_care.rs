@@ -198,7 +198,8 @@ impl Log {
     }
 
     /// Adds the keys in `file` to this machine's, except those that the stream says were erased.
-    /// Gives the fingerprint of the stream that they belong to, and how many were new.
+    /// Gives the fingerprint of the stream that they belong to, and how many were new. No file makes
+    /// this machine trust a stream: after restoring a backup, it does once it has written to it.
     pub fn import_keys(&self, file: &Path) -> Result<(Fingerprint, u64)> {
         let text = Zeroizing::new(fs::read_to_string(file).at("read", file)?);
         let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
@@ -228,7 +229,10 @@ impl Log {
         let (mut vault, mut added) = (Vault::open(&keys)?, 0);
         vault.lock()?;
         for key in values {
-            let erased = reader.as_ref().map(|reader| reader.has_erased(key.label)).transpose()?;
+            let erased = reader
+                .as_ref()
+                .map(|reader| reader.has_erased_key(key.label, key.since))
+                .transpose()?;
             if erased != Some(true)
                 && vault.get(key.label)?.iter().all(|known| known.secret != key.secret)
             {
@@ -242,8 +246,8 @@ impl Log {
             added += u64::from(!keys.key_file(role, &signer.public()).exists());
             keys.save(role, &signer)?;
         }
-        if let (Some(note), None) = (bundle.checkpoint, keys.pin().read()?) {
-            keys.pin().write(&SignedCheckpoint::parse(&note)?)?;
+        if let Some(note) = bundle.checkpoint {
+            keys.restored().write(&SignedCheckpoint::parse(&note)?)?;
         }
         Ok((bundle.fingerprint, added))
     }

@@ -42,6 +42,7 @@ mod erasure;
 mod error;
 mod key_care;
 mod keys;
+mod lock;
 mod log;
 mod look_up;
 mod options;

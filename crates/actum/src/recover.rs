@@ -1,12 +1,19 @@
 //! Carrying on after real damage, without hiding it.
 
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 
+use actum_core::Handle;
+use actum_core::entry::{Entry, Hold, Kind};
+use actum_core::verify::MAX_COMMIT;
 use serde::Serialize;
 
-use crate::keys::Keyring;
+use crate::error::At;
+use crate::keys::{Keyring, Secret};
+use crate::store::View;
 use crate::verify::verify_view;
-use crate::writer::{create, predecessor};
+use crate::writer::{Body, create, predecessor};
 use crate::{Code, Fingerprint, Log, Report, Result, Trust, Verdict};
 
 /// What [`Log::recover`] did.
@@ -22,8 +29,9 @@ pub struct Recovered {
 
 impl Log {
     /// If the stream is damaged, rolled back or has lost its keys, moves it into a subfolder and
-    /// starts a successor whose first entry names it and says why. A sound stream stays, with any
-    /// unfinished write set aside, and the result is nothing.
+    /// starts a successor whose first entry names it and says why. Holds carry over; approvers must
+    /// be added again. A sound stream stays, with any unfinished write set aside, and the result is
+    /// nothing.
     pub fn recover(&self) -> Result<Option<Recovered>> {
         let (folder, keyring) = (self.folder(), Keyring::new(self.options())?);
         let refusal = match self.transact(false, |_| Ok(())) {
@@ -50,11 +58,42 @@ impl Log {
             (_, Some(refusal)) if refusal.code == Code::Damaged => "its end was damaged".into(),
             _ => return Ok(None),
         };
-        let old = old.or(report.fingerprint);
+        let (old, holds) = (old.or(report.fingerprint), holds_in(&view).at("read", &folder.0)?);
         let moved_to = turn
             .retire(&old.map_or("damaged".into(), |it| format!("damaged-{:.8}", it.to_string())))?;
         let fingerprint =
             create(&keyring, &folder, &mut turn, Some(predecessor(&keyring, old, &reason)))?;
+        drop(turn);
+        self.transact(false, |commit| {
+            commit.sync = true;
+            holds.into_values().try_for_each(|subject| {
+                let hold = Kind::Hold(Hold { by: "recovery".into(), releases: None });
+                let subject = subject.map(|handle| (handle, Secret::random()));
+                commit
+                    .push(None, hold, Body { subject: subject.as_ref(), ..Body::default() })
+                    .map(drop)
+            })
+        })?;
         Ok(Some(Recovered { report, moved_to, fingerprint }))
     }
+}
+
+/// The holds that a damaged stream seems to have in force. Lines that do not verify count too:
+/// keeping a hold by mistake does less harm than dropping one.
+fn holds_in(view: &View) -> io::Result<BTreeMap<u64, Option<Handle>>> {
+    let mut holds = BTreeMap::new();
+    let (mut lines, mut line) = (BufReader::new(view.bytes_from(0)), Vec::new());
+    while (&mut lines).take(MAX_COMMIT as u64).read_until(b'\n', &mut line)? > 0 {
+        if memchr::memmem::find(&line, br#""kind":"hold""#).is_some()
+            && let Ok(Entry { header, kind: Kind::Hold(hold) }) =
+                Entry::parse(String::from_utf8_lossy(&line).trim_end())
+        {
+            match hold.releases {
+                Some(released) => holds.remove(&released),
+                None => holds.insert(header.seq, header.subject),
+            };
+        }
+        line.clear();
+    }
+    Ok(holds)
 }

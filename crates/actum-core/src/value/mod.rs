@@ -186,6 +186,18 @@ impl Value {
         }
     }
 
+    /// The pairs of a [`Tag::Map`]; none for anything else.
+    pub fn pairs(&self) -> impl Iterator<Item = (&Value, &Value)> {
+        let pairs = match self.as_tagged() {
+            Some((Tag::Map, Self::Array(pairs))) => &pairs[..],
+            _ => &[],
+        };
+        pairs.iter().filter_map(|pair| match pair {
+            Self::Array(pair) if pair.len() == 2 => Some((&pair[0], &pair[1])),
+            _ => None,
+        })
+    }
+
     /// The member called `name`, if this is an object with one.
     pub fn get(&self, name: &str) -> Option<&Value> {
         let members = self.members();

@@ -183,7 +183,8 @@ impl Block {
         }
         // A power cut can keep later sectors of the last write and leave earlier ones as zeros.
         let line = rest.split(|byte| *byte == b'\n').next().unwrap_or(rest);
-        let hole = memmem::find(line, &[0, 0]).is_some() || (stop.offset == sealed && rest[0] == 0);
+        let hole =
+            memmem::find(line, &[0; 512]).is_some() || (stop.offset == sealed && rest[0] == 0);
         let seal_is_last = |at: usize| !rest[at..rest.len() - 1].contains(&b'\n');
         hole && memmem::find(rest, SEAL_PREFIX).is_none_or(seal_is_last)
     }

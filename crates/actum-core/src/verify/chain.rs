@@ -6,12 +6,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Trust;
 use super::block::{Block, Stored, StoredSeal};
 use super::report::{Fault, Problem};
+use crate::Hash;
 use crate::checkpoint::{Checkpoint, Seal, SignedCheckpoint};
-use crate::keys::Keys;
+use crate::keys::{Keys, announced_format};
 use crate::tree::Frontier;
-use crate::{FORMAT, Hash};
 
 /// A stream as of one of its seals.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -45,24 +46,19 @@ impl Head {
     }
 }
 
-/// Moves `head` to the last good seal in `block`. `held` are checkpoints from elsewhere, which the
-/// stream must pass through.
-pub(super) fn extend(
-    head: &mut Option<Head>,
-    block: &Block,
-    held: &[SignedCheckpoint],
-) -> Result<(), Problem> {
+/// Moves `head` to the last good seal in `block`. It must pass through the trusted checkpoints.
+pub(super) fn extend(head: &mut Option<Head>, block: &Block, trust: &Trust) -> Result<(), Problem> {
     let start = head.clone();
-    walk(head, block, held, false).or_else(|_| {
+    walk(head, block, trust, false).or_else(|_| {
         *head = start;
-        walk(head, block, held, true)
+        walk(head, block, trust, true)
     })
 }
 
 fn walk(
     head: &mut Option<Head>,
     block: &Block,
-    held: &[SignedCheckpoint],
+    trust: &Trust,
     every_seal: bool,
 ) -> Result<(), Problem> {
     let base = head.as_ref().map_or(0, |head| head.position);
@@ -95,12 +91,14 @@ fn walk(
             Some(seal) if seal.entries == index + 1 => Some(seal.seal.prev),
             _ => block.entries.get(index + 1).map(|next| next.entry.header.prev),
         };
-        walk.entry(stored, next)?;
-        held.iter().try_for_each(|held| walk.pass_through(&held.checkpoint))?;
+        walk.entry(stored, next)
+            .map_err(|it| walk.unless_newer(block, stored.line.start, trust, it))?;
+        trust.checkpoints.iter().try_for_each(|held| walk.pass_through(&held.checkpoint))?;
     }
     match &block.stop {
         Some(stop) if stop.cause.is_some() || !block.could_be_torn(stop) => {
-            Err(Problem::unreadable(block, stop, walk.frontier.size(), walk.sealed))
+            let problem = Problem::unreadable(block, stop, walk.frontier.size(), walk.sealed);
+            Err(walk.unless_newer(block, stop.offset, trust, problem))
         }
         _ => Ok(()),
     }
@@ -127,12 +125,6 @@ impl Walk {
         if header.seq != seq || header.prev != self.link {
             let blamed = if intact && seq > self.sealed { seq - 1 } else { seq };
             return Err(Problem::tampered(blamed, "it was changed after it was written"));
-        }
-        if let crate::entry::Kind::Genesis(genesis) = &stored.entry.kind
-            && genesis.format > FORMAT
-            && intact
-        {
-            return Err(Problem::newer_format(seq, genesis.format));
         }
         match &mut self.keys {
             Some(keys) => keys.apply(&stored.entry),
@@ -162,6 +154,21 @@ impl Walk {
         }
         (self.link, self.sealed) = (stored.hash, size);
         Ok(keys)
+    }
+
+    /// `problem`, unless the line at `start` is only from a later release.
+    fn unless_newer(
+        &self,
+        block: &Block,
+        start: usize,
+        trust: &Trust,
+        problem: Problem,
+    ) -> Problem {
+        let line = block.bytes[start..].split(|byte| *byte == b'\n').next().unwrap_or_default();
+        let follows = memchr::memmem::find(line, format!(r#""prev":"{}""#, self.link).as_bytes());
+        let format =
+            follows.and_then(|_| announced_format(line, self.keys.as_ref(), trust.fingerprint));
+        format.map_or(problem, |format| Problem::newer_format(self.frontier.size(), format))
     }
 
     fn pass_through(&self, held: &Checkpoint) -> Result<(), Problem> {

@@ -107,7 +107,7 @@ impl Verifier {
         }
         let start = self.passed;
         if self.problem.is_none() {
-            let extended = chain::extend(&mut self.head, &block, &self.trust.checkpoints);
+            let extended = chain::extend(&mut self.head, &block, &self.trust);
             self.problem = self.sort_out_tail(&block, position, extended.err());
             let sealed = self.head.as_ref().map_or(0, |head| head.seal.size);
             for stored in &block.entries[..(sealed - start) as usize] {

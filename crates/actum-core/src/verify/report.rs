@@ -8,7 +8,7 @@ use super::block::{Block, Stop};
 use crate::canonical::words;
 use crate::checkpoint::SEAL_PREFIX;
 use crate::entry::{Predecessor, Span};
-use crate::tree::leaf_hash;
+
 use crate::{FORMAT, Fingerprint};
 
 words! {
@@ -191,7 +191,7 @@ impl fmt::Display for Report {
             write!(
                 f,
                 "\nAn unfinished write of {} bytes follows, from entry {count}, as a crash leaves. \
-                 It was never acknowledged, and the next writer sets it aside.",
+                 Nothing vouches for it, and the next writer sets it aside.",
                 self.unfinished_bytes
             )?;
         }
@@ -234,18 +234,9 @@ impl Problem {
 
     /// Explains a line that could not be read, after `seq` entries of which `sealed` have a seal.
     pub(super) fn unreadable(block: &Block, stop: &Stop, seq: u64, sealed: u64) -> Self {
-        let mut lines = block.bytes[stop.offset..].split(|byte| *byte == b'\n');
-        let (line, next) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+        let line =
+            block.bytes[stop.offset..].split(|byte| *byte == b'\n').next().unwrap_or_default();
         let has = |line, part: &str| memchr::memmem::find(line, part.as_bytes());
-        // A later format announces itself in an entry that the line after it vouches for.
-        if let Some(at) = has(line, r#""format":"#)
-            && let digits = line[at + 9..].iter().take(9).take_while(|it| it.is_ascii_digit())
-            && let format = digits.fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'))
-            && format > FORMAT
-            && has(next, &format!(r#""prev":"{}""#, leaf_hash(line))).is_some()
-        {
-            return Self::newer_format(seq, format);
-        }
         let cause = match &stop.cause {
             _ if line.ends_with(b"}\r") || has(line, "}\r{").is_some() => {
                 "its line ends were converted, as Git, an editor or a text-mode transfer does with \

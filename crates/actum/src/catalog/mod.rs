@@ -54,7 +54,7 @@ pub struct Care {
     /// Each erasure of months, and the first month that it kept.
     pub expiries: Vec<(u64, Time)>,
     /// Erasures whose keys this catalog's owner has not yet made sure are destroyed.
-    pub to_destroy: Vec<(Option<Handle>, Option<Time>)>,
+    pub to_destroy: Vec<(u64, Option<Handle>, Option<Time>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -211,7 +211,7 @@ impl Catalog {
                 subject.iter().for_each(|it| self.table.insert(table::key("erased", &it.0), seq));
                 self.care.subjects_erased += u64::from(subject.is_some());
                 self.care.expiries.extend(erasure.before.map(|before| (seq, before)));
-                self.care.to_destroy.push((subject, erasure.before));
+                self.care.to_destroy.push((seq, subject, erasure.before));
             }
             _ => {}
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use actum_core::Hash;
 use actum_core::entry::{self, Context, Kind};
 use actum_core::fields::Fields;
+use actum_core::value::Tag;
 
 use super::privacy::{self, Hiding};
 use super::{Call, Draft, Handling, Named, Ref, Scope, What};
@@ -138,6 +139,7 @@ pub fn prepare(
     let rules = if matches!(what, What::Intent(_)) { rules()? } else { None };
     let (mut ruling, mut would_refuse) = (Ruling::Allow, None);
     if let What::Intent(call) = &mut what {
+        call.args = by_name(std::mem::take(&mut call.args));
         let recorded = scope.recorded.take_if(|_| handling.confined);
         (ruling, would_refuse) = rule_on(call, &mut scope, &agent, rules.as_deref(), &mut hiding);
         if let (Some(_), Some(rule)) = (recorded, ruling.rule()) {
@@ -187,6 +189,20 @@ pub fn prepare(
         retry: handling.retry,
         confined: handling.confined,
     })
+}
+
+/// Arguments with an odd name among them arrive as one `$map`, which would hide the rest from rules.
+fn by_name(args: Named) -> Named {
+    if !matches!(&args[..], [(name, Value::Array(_))] if name == Tag::Map.as_str()) {
+        return args;
+    }
+    let name = |key: &Value| key.as_str().map_or_else(|| key.to_string().into(), Text::from);
+    let map = Value::Object(args);
+    let named: Named = map.pairs().map(|(key, value)| (name(key), value.clone())).collect();
+    match map.as_tagged() {
+        Some((_, Value::Array(pairs))) if pairs.len() == named.len() => named,
+        _ => map.members().to_vec(),
+    }
 }
 
 /// Settles the call's target, subject and policy, and judges it on its real arguments.

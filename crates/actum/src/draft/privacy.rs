@@ -119,10 +119,12 @@ pub fn key_digests(fields: &Fields, key: &Secret) -> Fields {
 
 fn abridged(value: &Value) -> Value {
     let json = value.spelt();
+    // Inside a string, a digest would never be keyed.
+    let start = &json[..json.floor_char_boundary(1024)];
     let members = [
         ("sha256", hex::encode(Hash::of(&[json.as_bytes()]).0).into()),
         ("length", json.len().into()),
-        ("start", json[..json.floor_char_boundary(1024)].into()),
+        ("start", start[..start.find(UNKEYED).unwrap_or(start.len())].into()),
     ];
     Value::tagged(Tag::Abridged, Value::object(members))
 }

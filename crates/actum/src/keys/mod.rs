@@ -115,6 +115,31 @@ impl StreamKeys {
         Pin::new(self.0.join("head"))
     }
 
+    /// The checkpoint in a backup. A writer must not fall short of it, but it confers no trust:
+    /// whoever made the file chose it.
+    pub fn restored(&self) -> Pin {
+        Pin::new(self.0.join("restored"))
+    }
+
+    /// Notes that this stream succeeds `earlier`, so that an erasure reaches that one's keys too.
+    pub fn succeed(&self, earlier: &Fingerprint) -> Result<()> {
+        disk::write_whole(&self.0.join("predecessor"), format!("{earlier}\n").as_bytes(), true)
+    }
+
+    /// The keys of the streams that this one succeeds, as far as they are here.
+    pub fn predecessors(&self) -> Result<Vec<Self>> {
+        let mut found: Vec<Self> = Vec::new();
+        while let Some(name) = disk::read_text(&found.last().unwrap_or(self).0.join("predecessor"))?
+            && let Ok(fingerprint) = Fingerprint::from_typed(&name)
+            && let folder = self.0.with_file_name(fingerprint.to_string())
+            && folder.is_dir()
+            && found.iter().all(|it| it.0 != folder)
+        {
+            found.push(Self(folder));
+        }
+        Ok(found)
+    }
+
     pub fn key_file(&self, role: Role, public: &PublicKey) -> PathBuf {
         self.0.join(format!("{role}-{}.key", hex::encode(&public.0[..8])))
     }

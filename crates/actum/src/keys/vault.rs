@@ -48,6 +48,10 @@ pub struct ValueKey {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<Text>,
     pub secret: Secret,
+    /// For a month, the entry that it was made for. If the clock was wrong, a month can be erased
+    /// and then begin; carrying that erasure out again must spare the new key.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub since: u64,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -86,6 +90,10 @@ impl Label {
     pub fn of(subject: Option<Handle>) -> Self {
         subject.map_or(Self::Stream, Self::Subject)
     }
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 fn name_key(name: &str) -> u64 {
@@ -261,6 +269,7 @@ impl Vault {
                 label: Label::Subject(handle),
                 name: Some(name.clone()),
                 secret: secret.clone(),
+                since: 0,
             });
             (handle, secret)
         });
@@ -271,20 +280,21 @@ impl Vault {
         Ok(subject)
     }
 
-    /// The secret with this label, which is made if there is none.
-    pub fn secret(&mut self, label: Label) -> Result<Secret> {
+    /// The secret with this label, which is made for entry `since` if there is none.
+    pub fn secret(&mut self, label: Label, since: u64) -> Result<Secret> {
         if let Some(key) = self.get(label)?.first() {
             return Ok(key.secret.clone());
         }
         self.lock()?;
         Ok(self.get(label)?.first().map(|key| key.secret.clone()).unwrap_or_else(|| {
             let secret = Secret::random();
-            self.add(&ValueKey { label, name: None, secret: secret.clone() });
+            self.add(&ValueKey { label, name: None, secret: secret.clone(), since });
             secret
         }))
     }
 
-    /// Adds a key, under the [lock](Self::lock). It must be [written](Self::write) before anything that it encrypts.
+    /// Adds a key, under the [lock](Self::lock). It must be [written](Self::write) before anything
+    /// that it encrypts.
     pub fn add(&mut self, key: &ValueKey) {
         self.index(
             self.length + self.unwritten.len() as u64,
@@ -343,15 +353,19 @@ impl Vault {
         self.table.prune()
     }
 
-    /// Destroys the keys with these labels, and the names that go with them. Doing so twice is
-    /// harmless. Returns the vault as it then is, with nothing remembered from before.
-    pub fn destroy(keys: &StreamKeys, labels: impl IntoIterator<Item = Label>) -> Result<Self> {
+    /// Destroys the keys with these labels that were made before these entries, and the names that
+    /// go with them. Doing so twice is harmless. Returns the vault with nothing remembered.
+    pub fn destroy(
+        keys: &StreamKeys,
+        labels: impl IntoIterator<Item = (Label, u64)>,
+    ) -> Result<Self> {
         let mut waiting = Self::open(keys)?;
         waiting.lock()?;
         let mut vault = Self::open(keys)?;
         vault.table.prune()?;
-        for label in labels {
-            for (offset, length, key) in vault.lines(label.key(), |key| key.label == label)? {
+        for (label, seq) in labels {
+            let doomed = |key: &ValueKey| key.label == label && key.since <= seq;
+            for (offset, length, key) in vault.lines(label.key(), doomed)? {
                 // The index goes first: once the line is gone, so is the name that finds it there.
                 key.name.iter().try_for_each(|name| vault.table.scrub(name_key(name)))?;
                 let file = disk::private().open(&vault.path).at("write", &vault.path)?;

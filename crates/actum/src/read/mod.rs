@@ -195,13 +195,23 @@ impl Reader {
         Ok(handles)
     }
 
+    /// Whether the stream records the erasure of the key with this label, made for entry `since`.
+    pub(crate) fn has_erased_key(&self, label: Label, since: u64) -> Result<bool> {
+        let expired = |month| {
+            self.catalog
+                .care
+                .expiries
+                .iter()
+                .any(|(seq, before)| since <= *seq && month < before.month())
+        };
+        if let Label::Month(month) = label { Ok(expired(month)) } else { self.has_erased(label) }
+    }
+
+    /// Whether `label` is that of a subject who has been erased.
     pub(crate) fn has_erased(&self, label: Label) -> Result<bool> {
         match label {
             Label::Subject(handle) => self.catalog.is_erased(&self.view, handle),
-            Label::Month(month) => {
-                Ok(self.catalog.care.expiries.iter().any(|it| month < it.1.month()))
-            }
-            Label::Stream | Label::Digests => Ok(false),
+            _ => Ok(false),
         }
     }
 

@@ -187,6 +187,15 @@ impl From<&Value> for Variable {
                 _,
                 Some((Tag::Set | Tag::Date | Tag::DateTime | Tag::Time | Tag::Duration, inner)),
             ) => inner.into(),
+            // One odd key must not hide the others from `has`.
+            (_, Some((Tag::Map, _))) => {
+                let key = |key: &Value| match Self::from(key).0.try_into() {
+                    Ok(key) => key,
+                    Err(_) => Key::String(Arc::new(key.to_string())),
+                };
+                let map = value.pairs().map(|(name, value)| (key(name), Self::from(value).0));
+                Self(cel::Value::Map(Map { map: Arc::new(map.collect()) }))
+            }
             (Value::Object(members), _) => Self::named(members),
         }
     }

@@ -48,7 +48,9 @@ impl Template {
             let argument = &args.iter().find(|(name, _)| *name == path[0])?.1;
             let value = path[1..].iter().try_fold(argument, |value, step| match value {
                 Value::Array(items) => items.get(step.parse::<usize>().ok()?),
-                _ => value.get(step),
+                _ => value.get(step).or_else(|| {
+                    value.pairs().find(|it| it.0.as_str() == Some(step)).map(|it| it.1)
+                }),
             })?;
             let value = value.as_tagged().filter(|it| it.0 != Tag::Map).map_or(value, |it| it.1);
             match value {

@@ -103,9 +103,10 @@ impl<'a> Commit<'a> {
         self.body.clear();
         if let Some(fields) = body.fields.filter(|fields| !fields.is_empty()) {
             let Tail { vault, random, catalog, .. } = &mut self.tail;
-            let subject =
-                body.subject.map_or_else(|| vault.secret(Label::Stream), |it| Ok(it.1.clone()))?;
-            let month = vault.secret(Label::Month(header.time.month()))?;
+            let subject = body
+                .subject
+                .map_or_else(|| vault.secret(Label::Stream, 0), |it| Ok(it.1.clone()))?;
+            let month = vault.secret(Label::Month(header.time.month()), header.seq)?;
             let (salt, seed) = (random.random(), body.seed.unwrap_or_else(|| random.random()));
             self.body.extend_from_slice(BODY_PREFIX);
             let place = (&catalog.head.keys.fingerprint, header.seq);
@@ -195,13 +196,9 @@ impl<'a> Commit<'a> {
         vault.open_body(&catalog.head.keys.fingerprint, &stored.entry.header, &bytes[stored.body])
     }
 
-    /// Seals the commit if it is full, and says whether it did.
-    pub(super) fn make_room(&mut self) -> Result<bool> {
-        if self.bytes.len() < FULL {
-            return Ok(false);
-        }
-        self.seal()?;
-        self.save_derived().map(|()| true)
+    /// Whether it is time to seal, before adding more.
+    pub(super) fn is_full(&self) -> bool {
+        self.bytes.len() >= FULL
     }
 
     /// Signs what has been added and makes it durable. Only then may any of it be acknowledged.
@@ -245,15 +242,14 @@ impl<'a> Commit<'a> {
         // A crash during this leaves an unfinished write, which the next writer sets aside; or the
         // whole commit, unacknowledged, which a retry with the same id finds.
         if sync || !self.bytes.is_empty() {
-            self.turn
-                .append(view, &self.bytes, sync)
-                .inspect_err(|_| self.memory.doubt = Some(head.position))?;
+            self.memory.unsynced_from.get_or_insert(head.position);
+            self.turn.append(view, &self.bytes, sync)?;
         }
         head.position += self.bytes.len() as u64;
         self.bytes.clear();
         self.memory.signed = Some(checkpoint);
         if sync {
-            *unsynced = false;
+            (*unsynced, self.memory.unsynced_from) = (false, None);
             // The commit stands whatever happens from here, so nothing below may fail it. A pin
             // that falls behind is still true, and a chore not marked as done is not done twice.
             let _ = pin.write(&head.checkpoint());
@@ -278,7 +274,7 @@ impl<'a> Commit<'a> {
     }
 
     /// Saves a snapshot if one is due, so that the next writer has little to replay.
-    fn save_derived(&mut self) -> Result<()> {
+    pub(super) fn save_derived(&mut self) -> Result<()> {
         self.tail.destroy_erased_keys(&mut self.turn)?;
         self.tail.vault.save_if_due()?;
         if !self.tail.catalog.is_due() {

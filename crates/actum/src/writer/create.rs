@@ -47,6 +47,7 @@ pub fn create(
         body: None,
         values: None,
     };
+    let earlier = predecessor.as_ref().and_then(|it| it.fingerprint);
     let (root_key, signing_key) = (root.public(), signing.public());
     let genesis = Genesis { format: FORMAT, nonce, root_key, signing_key, predecessor, sig: None };
     let mut entry = Entry { header, kind: Kind::Genesis(genesis.clone()) };
@@ -63,6 +64,7 @@ pub fn create(
     let keys = keyring.of(&fingerprint);
     keys.save(Role::Root, &root)?;
     keys.save(Role::Signing, &signing)?;
+    earlier.iter().try_for_each(|earlier| keys.succeed(earlier))?;
     keys.pin().write(&SignedCheckpoint::from_seal(fingerprint, &seal, &signing_key))?;
     turn.create(format!("{line}\n{}\n", seal.spelt()).as_bytes())?;
     // A crash here leaves a stream that its next writer pins.

@@ -79,8 +79,8 @@ pub struct Writer {
 pub struct Memory {
     /// The last commit that this process acknowledged, synced or not.
     signed: Option<Checkpoint>,
-    /// Where a write failed. Bytes found after it may never reach the disk.
-    doubt: Option<u64>,
+    /// Where the bytes begin that this process wrote, or tried to, and has not seen synced.
+    unsynced_from: Option<u64>,
     /// Unrecorded calls that could not be noted on disk either.
     gaps: Vec<Time>,
 }
@@ -131,18 +131,20 @@ impl Writer {
     /// Records the drafts of several callers, in as few commits as they fit in.
     fn append_jobs(&mut self, jobs: &[Job]) -> Vec<Appended> {
         let mut results = vec![Appended::default(); jobs.len()];
-        let unsynced = self.tail.as_ref().is_some_and(|tail| tail.unsynced);
+        let unsynced = self.memory.unsynced_from.is_some();
         let waiting = !self.owed.is_empty() || !self.memory.gaps.is_empty();
         if !unsynced && !waiting && jobs.iter().all(|job| job.drafts.is_empty()) {
             return results;
         }
         let owed = std::mem::take(&mut self.owed);
         // The job, and the draft within it, before which everything is committed.
-        let mut committed = (0, 0);
+        let mut committed = None;
         let written = self.transact(true, |commit| {
             commit.sync |= jobs.iter().any(|job| job.drafts.is_empty());
             for draft in &owed {
-                commit.make_room()?;
+                if commit.is_full() {
+                    commit.seal()?;
+                }
                 // If it can never be written, such as after another's outcome, it is owed no more.
                 commit
                     .place(draft)
@@ -153,8 +155,10 @@ impl Writer {
             for (number, (job, result)) in jobs.iter().zip(&mut results).enumerate() {
                 result.acks.reserve_exact(job.drafts.len());
                 for draft in &job.drafts {
-                    if commit.make_room()? {
-                        committed = (number, result.acks.len());
+                    if commit.is_full() {
+                        commit.seal()?;
+                        committed = Some((number, result.acks.len()));
+                        commit.save_derived()?;
                     }
                     match commit.place(draft) {
                         Ok(ack) => result.acks.push(ack),
@@ -169,7 +173,8 @@ impl Writer {
             Ok(())
         });
         if let Err(error) = written {
-            self.owed = owed;
+            self.owed = if committed.is_some() { Vec::new() } else { owed };
+            let committed = committed.unwrap_or_default();
             for (number, (job, result)) in
                 jobs.iter().zip(&mut results).enumerate().skip(committed.0)
             {

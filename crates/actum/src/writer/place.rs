@@ -53,19 +53,31 @@ impl Commit<'_> {
     pub(super) fn place(&mut self, draft: &Prepared) -> Result<Ack> {
         self.now = super::now();
         self.sync |= draft.sync;
-        let fields = match draft.has_digests {
-            true => Cow::Owned(draft.keyed_fields(&self.tail.vault.secret(Label::Digests)?)),
+        let mut fields = match draft.has_digests {
+            true => Cow::Owned(draft.keyed_fields(&self.tail.vault.secret(Label::Digests, 0)?)),
             false => Cow::Borrowed(&draft.fields),
         };
         let mut kind = draft.kind.clone();
+        let mut inherited = None;
         if let (Some(context), Some(parent)) = (context_of(&mut kind), &draft.parent) {
-            context.parent = Some(self.find_related(parent, draft)?);
+            let parent = *context.parent.insert(self.find_related(parent, draft)?);
+            // What happens inside a decision about someone must be erased with them.
+            if draft.subject.is_none()
+                && let Some(subject) = self.subject_of(parent, None)?
+            {
+                inherited = Some(Some(subject));
+                if let Kind::Intent(intent) = &mut kind
+                    && let Some(target) = intent.call.target.take()
+                {
+                    fields.to_mut().push("target", &target.into());
+                }
+            }
         }
         let mut earlier = match &draft.id {
             Some(id) => self.tail.catalog.find_id(&self.tail.view, id)?,
             None => None,
         };
-        let mut inherited = None;
+
         match (&mut kind, &draft.about) {
             (Kind::Intent(intent), Some(paused)) => {
                 intent.resumes = Some(self.find_related(paused, draft)?)
@@ -144,7 +156,7 @@ impl Commit<'_> {
                 let keys = self.tail.vault.get(Label::Subject(handle))?;
                 keys.iter().all(|key| key.name.as_ref() == Some(name))
             }
-            (name, handle) => name.is_none() && handle.is_none(),
+            (name, handle) => name.is_none() && (handle.is_none() || draft.parent.is_some()),
         };
         let same_values = self.values_of(seq)?.is_none_or(|(_, recorded)| recorded == *fields);
         let is_intent = matches!(first.kind, Kind::Intent(_));

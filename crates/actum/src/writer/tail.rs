@@ -54,7 +54,14 @@ impl Tail {
                     Self::load(options, folder, turn)?
                 }
             }
-            None => Self::load(options, folder, turn)?,
+            None => {
+                // The tail was dropped after a failure, which may have been that of a sync.
+                if let Some(position) = memory.unsynced_from {
+                    let view = turn.view()?;
+                    turn.rewrite(&view, position)?;
+                }
+                Self::load(options, folder, turn)?
+            }
         };
         tail.settle(options, turn, memory).map(|()| tail)
     }
@@ -112,12 +119,16 @@ impl Tail {
     ) -> Result<()> {
         let head = &self.catalog.head;
         let pinned = self.pin.read()?.map(|pinned| pinned.checkpoint);
-        for held in pinned.iter().chain(&memory.signed) {
+        let restored = pinned.map_or_else(|| self.keys.restored().read(), |_| Ok(None))?;
+        for held in
+            pinned.iter().chain(&memory.signed).chain(restored.as_ref().map(|it| &it.checkpoint))
+        {
             if held.fingerprint == head.keys.fingerprint {
                 self.catalog.check_contains(held)?;
             }
         }
-        self.unsynced = pinned.is_none_or(|pinned| pinned.size < head.seal.size);
+        self.unsynced =
+            memory.unsynced_from.is_some() || pinned.is_none_or(|it| it.size < head.seal.size);
         self.seal_line = (head.seal.spelt() + "\n").into_bytes();
         if head.position < self.view.end() {
             // Only someone who could go on to record it may touch the stream.
@@ -128,10 +139,6 @@ impl Tail {
             signing.or_else(|missing| root(()).map_err(|_| missing))?;
             turn.set_aside(&mut self.view, head.position)?;
             self.chores = true;
-        }
-        if let Some(position) = memory.doubt {
-            turn.rewrite(&self.view, position)?;
-            memory.doubt = None;
         }
         self.destroy_erased_keys(turn)
     }
@@ -146,12 +153,17 @@ impl Tail {
             turn.append(&mut self.view, &[], true)?;
         }
         let care = &mut self.catalog.care;
-        let subjects =
-            care.to_destroy.iter().filter_map(|(subject, _)| subject.map(Label::Subject));
-        let kept =
-            care.to_destroy.iter().filter_map(|(_, before)| before.map(|it| it.month())).max();
-        let months = (crate::Time::default().month()..kept.unwrap_or(0)).map(Label::Month);
-        self.vault = Vault::destroy(&self.keys, subjects.chain(months))?;
+        // Each key, and the last entry whose erasure covers it.
+        let mut doomed = foldhash::HashMap::default();
+        for (seq, subject, before) in &care.to_destroy {
+            let months = crate::Time::default().month()..before.map_or(0, |it| it.month());
+            let labels = months.map(Label::Month).chain(subject.map(Label::Subject));
+            doomed.extend(labels.map(|label| (label, *seq)));
+        }
+        for earlier in self.keys.predecessors()? {
+            Vault::destroy(&earlier, doomed.keys().map(|label| (*label, u64::MAX)))?;
+        }
+        self.vault = Vault::destroy(&self.keys, doomed)?;
         care.to_destroy.clear();
         Ok(())
     }

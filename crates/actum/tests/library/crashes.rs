@@ -141,19 +141,22 @@ fn a_stream_that_is_replaced_stripped_converted_or_empty_never_verifies() {
 }
 
 #[test]
-fn a_newer_format_is_not_called_tampering() {
+fn a_newer_format_is_not_called_tampering_if_the_root_key_announced_it() {
     let bench = Bench::with_refunds(1);
-    let text = String::from_utf8(bench.bytes()).unwrap();
-    let link = |line: &str| actum::core::tree::leaf_hash(line.as_bytes());
-    let newer = format!(
-        r#"{{"format":2,"kind":"upgrade","prev":"{}","seq":3}}"#,
-        link(text.lines().last().unwrap())
-    );
-    let seal = format!(r#"{{"kind":"seal","prev":"{}","size":4}}"#, link(&newer));
-    fs::write(bench.segment(), format!("{text}{newer}\n{seal}\n")).unwrap();
-    let report = bench.verify().unwrap();
-    assert_eq!(report.verdict, Verdict::Unchecked, "{report}");
-    fails(bench.append(refund(1)), Code::NewerFormat, "upgrade");
+    let (text, fingerprint) =
+        (String::from_utf8(bench.bytes()).unwrap(), bench.fingerprint().unwrap());
+    let prev = actum::core::tree::leaf_hash(text.lines().last().unwrap().as_bytes());
+    let start = format!(r#"{{"format":2,"kind":"upgrade","prev":"{prev}","seq":3"#);
+    for (role, verdict, code) in [
+        ("signing-", Verdict::Tampered, Code::Damaged),
+        ("root-", Verdict::Unchecked, Code::NewerFormat),
+    ] {
+        let statement = format!("actum key entry\n{fingerprint}\n{start}}}\n");
+        let sig = crate::forging::sign(&crate::forging::stolen_key(&bench, role), &statement);
+        fs::write(bench.segment(), format!("{text}{start},\"sig\":\"{sig}\"}}\n")).unwrap();
+        assert_eq!(bench.verify().unwrap().verdict, verdict);
+        fails(bench.append(refund(1)), code, "entry 3");
+    }
 }
 
 #[test]

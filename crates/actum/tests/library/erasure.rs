@@ -89,3 +89,38 @@ fn a_hold_blocks_erasure_until_it_is_released() {
     fails(bench.release(&hold.seq.into()), Code::NotFound, "not in force");
     bench.erase(NAME).unwrap();
 }
+
+#[test]
+fn what_happens_inside_a_decision_is_erased_with_its_subject() {
+    let bench = Bench::new();
+    let outer = bench.append(refund(1).subject(NAME)).unwrap();
+    let inside = actum::Scope { parent: Some(outer.name()), ..Default::default() };
+    let inner = || {
+        actum::Intent::new("mail")
+            .id("m")
+            .target("pat@example.org")
+            .arg("text", "hi")
+            .within(&inside)
+    };
+    bench.append(inner()).unwrap();
+    assert!(bench.append(inner()).unwrap().duplicate);
+    assert_eq!(decisions(&bench)[1].target.as_deref(), Some("pat@example.org"));
+    bench.erase(NAME).unwrap();
+    assert_eq!(decisions(&bench)[1].values, Some(Hidden::Erased));
+    assert!(!any_file_holds(bench.dir.path(), b"pat@example.org"));
+}
+
+#[test]
+fn erasures_and_holds_reach_a_stream_that_recovery_retired() {
+    let bench = Bench::with_refunds(1);
+    bench.append(refund(1).subject(NAME)).unwrap();
+    bench.hold(Some("c_81"), None).unwrap();
+    let damaged =
+        String::from_utf8(bench.bytes()).unwrap().replacen("issue_refund", "issue_credit", 1);
+    std::fs::write(bench.segment(), damaged).unwrap();
+    bench.reopen().recover().unwrap().unwrap();
+    bench.append(refund(2)).unwrap();
+    fails(bench.erase("c_81"), Code::Held, "hold 1");
+    bench.erase(NAME).unwrap();
+    assert!(!any_file_holds(bench.dir.path(), NAME.as_bytes()));
+}

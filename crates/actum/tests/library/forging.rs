@@ -13,6 +13,23 @@ use aws_lc_rs::signature::Ed25519KeyPair;
 
 use crate::common::{Bench, files};
 
+pub fn stolen_key(bench: &Bench, role: &str) -> Ed25519KeyPair {
+    let is_key =
+        |path: &std::path::Path| path.file_name().unwrap().to_str().unwrap().starts_with(role);
+    let (_, key) = files(&bench.path("keys")).into_iter().find(|it| is_key(&it.0)).unwrap();
+    let seed: Hash = String::from_utf8(key)
+        .unwrap()
+        .trim()
+        .trim_start_matches("ACTUM-SECRET-KEY-")
+        .parse()
+        .unwrap();
+    Ed25519KeyPair::from_seed_unchecked(&seed.0).unwrap()
+}
+
+pub fn sign(key: &Ed25519KeyPair, text: &str) -> Signature {
+    Signature(key.sign(text.as_bytes()).as_ref().try_into().unwrap())
+}
+
 pub struct Forger {
     key: Ed25519KeyPair,
     fingerprint: actum::Fingerprint,
@@ -24,16 +41,6 @@ pub struct Forger {
 
 impl Forger {
     pub fn new(bench: &Bench) -> Self {
-        let is_key = |(path, _): &(std::path::PathBuf, _)| {
-            path.file_name().unwrap().to_str().unwrap().starts_with("signing-")
-        };
-        let (_, key) = files(&bench.path("keys")).into_iter().find(is_key).unwrap();
-        let seed: Hash = String::from_utf8(key)
-            .unwrap()
-            .trim()
-            .trim_start_matches("ACTUM-SECRET-KEY-")
-            .parse()
-            .unwrap();
         let text = String::from_utf8(bench.bytes()).unwrap();
         let mut entries: Vec<(Entry, String)> = Vec::new();
         for line in text.lines() {
@@ -45,7 +52,7 @@ impl Forger {
                 Err(_) => {}
             }
         }
-        let key = Ed25519KeyPair::from_seed_unchecked(&seed.0).unwrap();
+        let key = stolen_key(bench, "signing-");
         Self {
             key,
             fingerprint: bench.fingerprint().unwrap(),
@@ -90,10 +97,7 @@ impl Forger {
             text += &format!("{line}\n{body}");
         }
         let (size, root) = (tree.size(), tree.root());
-        let sig = self
-            .key
-            .sign(Checkpoint { fingerprint: self.fingerprint, size, root }.text().as_bytes());
-        let sig = Signature(sig.as_ref().try_into().unwrap());
+        let sig = sign(&self.key, &Checkpoint { fingerprint: self.fingerprint, size, root }.text());
         (text + &Seal { kind: SealKind::Seal, prev, size, root, sig }.spelt() + "\n").into_bytes()
     }
 

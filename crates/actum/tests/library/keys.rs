@@ -95,8 +95,19 @@ fn a_backup_restores_a_writer_and_a_mounted_key_signs() {
     fs::remove_dir_all(bench.path("keys")).unwrap();
     bench.reopen().import_keys(&bench.path("backup")).unwrap();
     assert_eq!(bench.reopen().import_keys(&bench.path("backup")).unwrap().1, 0);
-    assert!(bench.reopen().verify().unwrap().is_verified());
+    assert_eq!(
+        bench.reopen().verify().unwrap().verdict,
+        Verdict::Untrusted,
+        "a file confers no trust"
+    );
+    let whole = bench.bytes();
+    let genesis: Vec<u8> =
+        whole.split_inclusive(|byte| *byte == b'\n').take(2).flatten().copied().collect();
+    fs::write(bench.segment(), genesis).unwrap();
+    fails(bench.reopen().append(refund(2)), Code::RolledBack, "has signed 3");
+    fs::write(bench.segment(), whole).unwrap();
     bench.reopen().append(refund(2)).unwrap();
+    assert!(bench.reopen().verify().unwrap().is_verified());
     assert!(decisions(&bench).iter().all(|it| it.subject.as_deref() == Some("c_81")));
 
     let container = Options {

@@ -152,3 +152,16 @@ fn a_target_never_spells_out_a_hidden_argument() {
         .unwrap();
     assert_eq!(decisions(&bench)[0].target.as_deref(), Some("https://example.com?key=[hidden]"));
 }
+
+#[test]
+fn an_odd_key_hides_nothing_from_a_rule() {
+    let bench = ruled("[actions.push]\nrequire = ['!has(args.force)', '!has(args.options.force)']");
+    for args in
+        [r#"{"force":true,"options":{},"\ud800":0}"#, r#"{"options":{"force":true,"\ud800":0}}"#]
+    {
+        let draft = actum::Draft::from_json(&format!(
+            r#"{{"kind":"intent","action":"push","args":{args}}}"#
+        ));
+        fails(bench.append(draft.unwrap()), Code::Refused, "does not hold");
+    }
+}
