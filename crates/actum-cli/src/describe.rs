@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use actum::core::entry::Recorded;
-use actum::{Decision, Hidden, Report, Status, Time, Value, Verdict};
+use actum::{Decision, Hidden, Pending, Report, Status, Time, Value, Verdict};
 use anstyle::Style;
 
 use crate::output::{BAD, BOLD, DIM, GOOD, WARN, safe};
@@ -69,6 +69,22 @@ pub fn decision(it: &Decision) -> impl Display {
             optional(f, label, &Some(value).filter(|value| **value != Value::Null))?;
         }
         optional(f, "Took", &it.duration_ms.map(|ms| format!("{ms:.1} ms")))
+    })
+}
+
+/// A call that waits for approval, and the terms of that, with no newline after the last line.
+pub fn request(it: &Pending) -> impl Display {
+    fmt::from_fn(move |f| {
+        let (seq, agent, action) = (it.call.seq, safe(&it.call.agent), safe(&it.call.action));
+        write!(f, "{BOLD}Request {seq}{BOLD:#}: {agent} asks to call {BOLD}{action}{BOLD:#}")?;
+        write!(f, "{}", call(&it.call))?;
+        let who =
+            if it.approvers.is_empty() { "the approvers".into() } else { it.approvers.join(", ") };
+        match it.approved {
+            true => row(f, "Needs", "no more approvals; it runs when the call is made again")?,
+            false => row(f, "Needs", format_args!("{} of {who}", it.quorum))?,
+        }
+        row(f, "Expires", time(it.expires))
     })
 }
 

@@ -50,7 +50,7 @@ impl Context {
 }
 
 /// The result of a command. With no type given, it holds the exit code.
-pub type Result<T = u8> = std::result::Result<T, Stop>;
+pub type Result<T = u8, E = Stop> = std::result::Result<T, E>;
 
 /// Why a command ended early.
 #[derive(Debug)]
@@ -97,13 +97,16 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
 
 /// Prints the help, the version, or what is wrong with the arguments.
 fn usage(error: &clap::Error, args: &[OsString]) -> u8 {
-    let json = args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--json");
-    if !(json && error.use_stderr()) {
+    let given = |word: &str| args.iter().take_while(|arg| *arg != "--").any(|arg| arg == word);
+    if !(given("--json") && error.use_stderr()) {
         let _ = error.print();
         return error.exit_code() as u8;
     }
     let text = error.to_string();
     let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    if given("verify") {
+        return commands::verify::unchecked(&Error::bad_input(cause), true);
+    }
     output::report_error(&Error::bad_input(cause), true);
     2
 }

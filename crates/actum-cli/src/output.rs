@@ -4,12 +4,12 @@ use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
-use actum::Error;
+use actum::{Ack, Error};
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use crate::Result;
+use crate::{Context, Result};
 
 /// Emphasis. A style is used as `{BOLD}text{BOLD:#}`.
 pub const BOLD: Style = Style::new().bold();
@@ -145,6 +145,21 @@ pub fn report_error(error: &Error, json: bool) {
     };
 }
 
+/// Reports that something was `done`, and the entry that records it.
+pub fn recorded(context: &Context, ack: &Ack, done: impl fmt::Display) -> Result {
+    match context.json {
+        true => json(ack)?,
+        false => say!("{done} (entry {}).", ack.seq)?,
+    }
+    Ok(0)
+}
+
+/// Forgives a closed pipe, for output that comes before the work. Stopping there would exit with 0
+/// and nothing done.
+pub fn unless_closed(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|it| if it.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(it) })
+}
+
 /// Writes a remark for people to standard error, out of the way of the output.
 pub fn remark(text: impl fmt::Display) {
     let _ = writeln!(anstream::stderr(), "{text}");
@@ -189,4 +204,9 @@ pub fn confirm(question: &str, yes: bool) -> Result<()> {
         "y" | "yes" => Ok(()),
         _ => Err(Error::bad_input("nothing was changed").into()),
     }
+}
+
+/// As [`confirm`], for a step that destroys nothing, and so goes ahead where nobody can be asked.
+pub fn confirm_on_terminal(question: &str, yes: bool) -> Result<()> {
+    confirm(question, yes || !is_interactive())
 }

@@ -1,12 +1,25 @@
 //! The verbs. Each is a module with `Args`, whose doc comment is its help, and `run`.
 
+mod append;
+mod approve;
+mod approvers;
+mod check;
 mod checkpoint;
 mod completions;
 mod demo;
+mod deny;
+mod erase;
 mod fingerprint;
+mod hold;
 mod init;
+mod keys;
+mod pending;
+mod receipt;
+mod recover;
+mod run;
 mod serve;
 mod token;
+pub mod verify;
 
 use crate::{Context, Result};
 
@@ -33,14 +46,27 @@ commands! {
     // Recording.
     Demo => demo,
     Init => init,
+    Run => run,
+    Append => append,
 
     // Proving.
+    Verify => verify,
+    Receipt => receipt,
     Fingerprint => fingerprint,
     Checkpoint => checkpoint,
 
     // Reading.
 
     // Authority and care.
+    Check => check,
+    Approvers => approvers,
+    Pending => pending,
+    Approve => approve,
+    Deny => deny,
+    Keys => keys,
+    Erase => erase,
+    Hold => hold,
+    Recover => recover,
 
     // Serving.
     Serve => serve,

@@ -1,0 +1,188 @@
+//! `actum verify`.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use actum::core::checkpoint::MAX_NOTE;
+use actum::receipt::{self, MAX_RECEIPT, TLOG_PROOF_HEADER};
+use actum::{
+    Code, Decision, Error, Fingerprint, Log, Options, Report, SignedCheckpoint, Trust, Verdict,
+};
+use serde::Serialize;
+
+use crate::output::{self, say};
+use crate::{Context, Result, describe, files};
+
+/// Check that a stream or a receipt is as its writer signed it
+#[derive(clap::Args)]
+#[command(after_help = "Exit codes:
+  0  verified against a trusted key
+  1  tampered, truncated, forked, or signed by another key
+  2  could not check
+  3  consistent, but nothing trusted vouches for it
+  4  verified up to an unfinished write, as a crash leaves")]
+pub struct Args {
+    /// What to check [default: the current stream]
+    path: Option<PathBuf>,
+    /// The fingerprint that it must have [default: the one pinned on this machine]
+    #[arg(long, value_name = "FINGERPRINT")]
+    trust: Option<String>,
+    /// An earlier checkpoint, which the stream must contain; may be repeated
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Vec<PathBuf>,
+}
+
+/// The kinds of thing that can be given to check.
+enum Evidence {
+    Stream,
+    Receipt,
+    /// Something else, and what to do about it.
+    Uncheckable(&'static str),
+}
+
+/// Tells what `path` holds from several marks, so that one changed byte cannot disguise it.
+fn recognise(path: &Path) -> actum::Result<Evidence> {
+    if path.is_dir() || !path.exists() {
+        return Ok(Evidence::Stream);
+    } else if !path.is_file() {
+        return Ok(Evidence::Uncheckable("is a pipe or a device; save its contents in a file"));
+    }
+    let bytes = read_start(path, 1024)?;
+    let start = String::from_utf8_lossy(&bytes);
+    let start = start.trim_start_matches('\u{feff}').trim_start();
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let position = name
+        .strip_suffix(".jsonl")
+        .filter(|it| it.len() == 16)
+        .and_then(|it| it.parse::<u64>().ok());
+    Ok(match position {
+        _ if receipt::looks_like(start.as_bytes()) => Evidence::Receipt,
+        _ if start.contains(r#""kind":"genesis""#) || start.contains(r#""root_key":"#) => {
+            Evidence::Stream
+        }
+        Some(0) => Evidence::Stream,
+        Some(_) => Evidence::Uncheckable("is a later segment of a stream; give the whole folder"),
+        None if start.starts_with(TLOG_PROOF_HEADER.trim_end()) => Evidence::Uncheckable(
+            "is a C2SP tlog-proof, which has no key history to tie it to a fingerprint. Check it \
+             with a C2SP verifier, such as Go's golang.org/x/mod/sumdb, and the key that `actum \
+             fingerprint --vkey` printed when it was made; or ask for an Actum receipt",
+        ),
+        None if start.starts_with("actum/") => {
+            Evidence::Uncheckable("is a checkpoint; give the stream, and this with --checkpoint")
+        }
+        None if start.is_empty() => Evidence::Uncheckable("is empty, so there is nothing to check"),
+        None => Evidence::Uncheckable("is not evidence of a kind that is known; check the path"),
+    })
+}
+
+pub fn run(args: Args, context: &Context) -> Result {
+    let options = args.path.clone().map_or_else(|| context.options(), Options::at);
+    Ok(check(&args, options, context.json).unwrap_or_else(|error| unchecked(&error, context.json)))
+}
+
+fn check(args: &Args, options: Options, json: bool) -> actum::Result<u8> {
+    let path = options.location.clone();
+    let (report, decision) = match recognise(&path)? {
+        Evidence::Stream => {
+            let (trust, bar) = (args.trust()?, output::progress("Verifying", 1));
+            (options.open()?.verify_with(trust, output::follow(&bar))?, None)
+        }
+        Evidence::Receipt => check_receipt(&path, args.trust()?, &options.open()?)?,
+        Evidence::Uncheckable(why) => {
+            return Err(Error::bad_input(format!("{} {why}", path.display())));
+        }
+    };
+    // The exit code is the verdict, whether or not anyone reads the words.
+    let _ = print(&path, &report, decision.as_ref(), json);
+    Ok(report.verdict.exit_code())
+}
+
+impl Args {
+    fn trust(&self) -> actum::Result<Trust> {
+        let typed = self.trust.as_deref().map(Fingerprint::from_typed).transpose();
+        let fingerprint = typed.map_err(|cause| {
+            Error::bad_input(format!(
+                "--trust: {cause}, as `actum fingerprint` prints for the owner"
+            ))
+        })?;
+        let read = |path: &PathBuf| {
+            SignedCheckpoint::from_saved(&files::read_text(path, MAX_NOTE)?).map_err(|cause| {
+                Error::bad_input(format!(
+                    "{} is not what `actum checkpoint` prints: {cause}",
+                    path.display()
+                ))
+            })
+        };
+        let checkpoints = self.checkpoint.iter().map(read).collect::<actum::Result<_>>()?;
+        Ok(Trust { fingerprint, checkpoints })
+    }
+}
+
+fn read_start(path: &Path, length: usize) -> actum::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = files::open(path)?.take(length as u64).read_to_end(&mut bytes);
+    read.map(|_| bytes).map_err(|cause| Error::io("read", path, &cause))
+}
+
+fn check_receipt(
+    path: &Path,
+    trust: Trust,
+    log: &Log,
+) -> actum::Result<(Report, Option<Decision>)> {
+    if !trust.checkpoints.is_empty() {
+        return Err(Error::bad_input(
+            "only a stream can be checked against --checkpoint; leave it out",
+        ));
+    }
+    let bytes = read_start(path, MAX_RECEIPT + 1)?;
+    let (mut report, mut checked) = receipt::verify(&bytes, trust.fingerprint);
+    if let (None, Some(found)) = (trust.fingerprint, report.fingerprint)
+        && log.trusts(&found)?
+    {
+        (report, checked) = receipt::verify(&bytes, Some(found));
+    }
+    Ok((report, checked.as_ref().map(Decision::from_receipt)))
+}
+
+fn print(
+    path: &Path,
+    report: &Report,
+    decision: Option<&Decision>,
+    json: bool,
+) -> std::io::Result<()> {
+    #[derive(Serialize)]
+    struct Shown<'a> {
+        #[serde(flatten)]
+        report: &'a Report,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        decision: Option<&'a Decision>,
+    }
+    if json {
+        return output::json(&Shown { report, decision });
+    }
+    say!("{}", describe::report(report))?;
+    match report.fingerprint {
+        Some(fingerprint) if report.trusted => say!("Fingerprint {fingerprint}")?,
+        None if report.verdict == Verdict::Unchecked => {
+            say!("Looked in {}", output::safe_path(path))?
+        }
+        _ => {}
+    }
+    decision.map_or(Ok(()), |it| {
+        say!("\n{}\n\nValues that are not shown were withheld.", describe::decision(it))
+    })
+}
+
+/// Reports that no verdict was reached, and gives the exit code for that.
+pub fn unchecked(error: &Error, json: bool) -> u8 {
+    // A stream that fails verification before it can be read through has had its verdict.
+    let failed = matches!(error.code, Code::Damaged | Code::RolledBack);
+    let verdict = if failed { Verdict::Tampered } else { Verdict::Unchecked };
+    match json {
+        true => drop(output::json(
+            &serde_json::json!({ "verdict": verdict, "entries": 0, "first_bad": null, "error": error }),
+        )),
+        false => output::report_error(error, false),
+    }
+    verdict.exit_code()
+}
