@@ -135,7 +135,10 @@ impl Config {
             );
         }
         let current = current.clone().open()?;
-        let real = |log: &Log| log.options().location.canonicalize().ok();
+        let real = |log: &Log| {
+            let location = &log.options().location;
+            location.canonicalize().unwrap_or_else(|_| location.clone())
+        };
         let named = logs.values().any(|log| real(log) == real(&current));
         let exists = || !current.fingerprint().is_err_and(|error| error.code == Code::NotFound);
         if logs.is_empty() || (!named && exists()) {

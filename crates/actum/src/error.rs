@@ -99,6 +99,9 @@ impl Error {
     /// A failure to `verb` the file or folder at `path`.
     pub fn io(verb: &str, path: &Path, cause: &io::Error) -> Self {
         use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        if let Some(own) = cause.get_ref().and_then(|it| it.downcast_ref::<Self>()) {
+            return own.clone();
+        }
         let advice = match cause.kind() {
             StorageFull | QuotaExceeded => "free some space and try again",
             PermissionDenied | ReadOnlyFilesystem => "check its owner and permissions",

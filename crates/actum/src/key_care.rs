@@ -126,13 +126,13 @@ impl Log {
             ));
         }
         let approver = Some(Approver { name: name.into(), key: Some(key.into()) });
-        self.transact(true, |commit| commit.push_key(|key| key.approver = approver))
+        self.transact(true, |commit| commit.push_key(|key| key.approver = approver.clone()))
     }
 
     /// Removes an approver. Approvals of theirs that have not been used no longer count.
     pub fn remove_approver(&self, name: &str) -> Result<Ack> {
         let approver = Some(Approver { name: name.into(), key: None });
-        self.transact(false, |commit| commit.push_key(|key| key.approver = approver))
+        self.transact(false, |commit| commit.push_key(|key| key.approver = approver.clone()))
     }
 
     /// Moves the root key out of the keys folder, into `file`. Key changes then need it supplied.

@@ -76,4 +76,5 @@ pub use query::{Decisions, Filter, Search};
 pub use read::{Decision, Hidden, Pending, PinnedInput, Reader, Record, Scan, ShownApproval};
 pub use recover::Recovered;
 pub use session::{Running, Session};
+pub use store::Address;
 pub use writer::{Ack, Appended};

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::draft::prepare::prepare;
 use crate::remote::{Outgoing, Sender};
 use crate::rules::Rules;
-use crate::store::Folder;
+use crate::store::Store;
 use crate::writer::{Commit, Job, Queue};
 use crate::{Ack, Appended, Code, Draft, Error, Fingerprint, Options, Result, catalog};
 
@@ -17,6 +17,7 @@ pub struct Log(Arc<Inner>);
 
 struct Inner {
     options: Arc<Options>,
+    store: Store,
     queue: Arc<Queue>,
     /// Takes the drafts instead, if the stream is behind a server.
     outbox: Option<Arc<Queue<Sender>>>,
@@ -56,10 +57,11 @@ impl std::fmt::Debug for Log {
 
 impl Log {
     pub(crate) fn new(options: Options) -> Self {
-        let options = Arc::new(options);
+        let (store, options) = (Store::of(&options), Arc::new(options));
         Self(Arc::new(Inner {
-            queue: Queue::new(options.clone()),
-            outbox: options.url().map(|_| Queue::new(options.clone())),
+            queue: Queue::new(options.clone(), store.clone()),
+            outbox: options.url().map(|_| Queue::new(options.clone(), store.clone())),
+            store,
             options,
             closed: AtomicBool::new(false),
         }))
@@ -94,11 +96,12 @@ impl Log {
         if let Some(server) = self.server()? {
             return Ok(server.head()?.keys.fingerprint);
         }
-        let folder = self.folder();
-        let (view, ()) = folder.view_with(|view| crate::read::require_stream(&folder, view))?;
+        let store = self.store();
+        let view = store.view()?;
+        crate::read::require_stream(&store, &view)?;
         let found = catalog::genesis(&view)?.0.keys;
         crate::keys::Keyring::new(self.options())?
-            .check_pinned(&folder, &found)
+            .check_pinned(&store, &found)
             .map(|_| found.fingerprint)
     }
 
@@ -149,7 +152,7 @@ impl Log {
     /// Flushes, and refuses further drafts, except the outcomes of calls that are still running.
     pub fn close(&self) -> Result<()> {
         self.0.closed.store(true, Ordering::Relaxed);
-        self.flush()
+        self.flush().map(|()| self.0.store.finish())
     }
 
     pub(crate) fn batch(&self, drafts: impl Iterator<Item = Result<Draft>>) -> Batch {
@@ -176,11 +179,12 @@ impl Log {
         Appended { error: appended.error.or(error), ..appended }
     }
 
-    /// Lets `work` add entries of any kind, after everything submitted so far.
+    /// Lets `work` add entries of any kind, after everything submitted so far. If another machine
+    /// commits first, its entries are taken back and it is called again.
     pub(crate) fn transact<T>(
         &self,
         create: bool,
-        work: impl FnOnce(&mut Commit<'_>) -> Result<T>,
+        work: impl FnMut(&mut Commit<'_>) -> Result<T>,
     ) -> Result<T> {
         self.await_submitted();
         self.queue().writer().transact(create, work)
@@ -193,8 +197,8 @@ impl Log {
         }
     }
 
-    pub(crate) fn folder(&self) -> Folder {
-        Folder(self.options().location.clone())
+    pub(crate) fn store(&self) -> Store {
+        self.0.store.clone()
     }
 
     fn outbox(&self) -> Option<&Arc<Queue<Sender>>> {
@@ -212,5 +216,6 @@ impl Drop for Inner {
             Some(outbox) => outbox.ours().finish(),
             None => self.queue.ours().finish(),
         }
+        self.store.finish();
     }
 }

@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 use crate::draft::Handling;
 use crate::error::At;
 use crate::remote::{Client, Connection};
-use crate::{Error, Log, Result, Text};
+use crate::{Address, Error, Log, Result, Text};
 
 /// How to open a [`Log`]. The default follows the `ACTUM_*` variables.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Options {
-    /// The stream, as a folder or a server's `https://HOST/NAME`: `ACTUM_STREAM`, or `./actum-log`.
+    /// The stream, as a folder, `s3://BUCKET/PREFIX`, `postgres://…` or a server's
+    /// `https://HOST/NAME`: `ACTUM_STREAM`, or `./actum-log`. Opening takes any credentials out.
     pub location: PathBuf,
+    /// Where opening puts a bucket's or database's URL. It counts only while `location` matches it.
+    pub address: Option<Address>,
     /// The folder of keys: `ACTUM_KEYS`, or one in the user's data folder.
     pub keys: Option<PathBuf>,
     /// The folder of data that readers derive: `ACTUM_CACHE`, or one in the user's cache folder.
@@ -52,6 +55,7 @@ impl Default for Options {
         let agent: Option<PathBuf> = path_from("ACTUM_AGENT").or_else(program);
         Self {
             location: path_from("ACTUM_STREAM").unwrap_or_else(|| "actum-log".into()),
+            address: None,
             keys: path_from("ACTUM_KEYS"),
             cache: path_from("ACTUM_CACHE"),
             agent: agent.map_or("agent".into(), |name| name.to_string_lossy().into()),
@@ -62,6 +66,18 @@ impl Default for Options {
             handling: Handling::default(),
             connection: Connection::default(),
         }
+    }
+}
+
+impl std::fmt::Debug for Options {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        // Before opening, a URL may have a password in it.
+        let location = self.location.to_string_lossy();
+        let location = location.split_inclusive("://").next().unwrap_or_default();
+        let mut fields = f.debug_struct("Options");
+        fields.field("location", &location).field("address", &self.address);
+        fields.field("keys", &self.keys).field("agent", &self.agent).field("rules", &self.rules);
+        fields.finish_non_exhaustive()
     }
 }
 
@@ -107,12 +123,17 @@ impl Options {
 
     /// Makes every path absolute, so that a later change of directory changes nothing.
     fn anchored(mut self) -> Result<Self> {
-        let is_local = self.url().is_none();
-        if let Some(url) = self.url() {
+        let typed = self.location.to_string_lossy().into_owned();
+        let earlier = self.address.take().filter(|it| it.to_string() == typed);
+        self.address = earlier.map_or_else(|| Address::parse(&typed), |it| Ok(Some(it)))?;
+        let is_local = self.url().is_none() && self.address.is_none();
+        if let Some(address) = &self.address {
+            self.location = address.to_string().into();
+        } else if let Some(url) = self.url() {
             Client::check(url, &self.connection)?;
-        } else if let Some((scheme, _)) = self.location.to_string_lossy().split_once("://") {
+        } else if let Some((scheme, _)) = typed.split_once("://") {
             let message = format!(
-                "`{scheme}://` is not a kind of stream that is known; give a folder, or a server's https:// URL"
+                "`{scheme}://` is not a kind of stream that is known; give a folder, s3://, postgres:// or a server's https:// URL"
             );
             return Err(Error::bad_input(message));
         }

@@ -33,24 +33,24 @@ impl Log {
     /// be added again. A sound stream stays, with any unfinished write set aside, and the result is
     /// nothing.
     pub fn recover(&self) -> Result<Option<Recovered>> {
-        let (folder, keyring) = (self.folder(), Keyring::new(self.options())?);
+        let (store, keyring) = (self.store(), Keyring::new(self.options())?);
         let refusal = match self.transact(false, |_| Ok(())) {
             Err(error) if matches!(error.code, Code::Damaged | Code::RolledBack | Code::NoKey) => {
                 Some(error)
             }
-            Err(error) if error.code == Code::NotFound && keyring.pinned_at(&folder)?.is_some() => {
+            Err(error) if error.code == Code::NotFound && keyring.pinned_at(&store)?.is_some() => {
                 Some(error)
             }
             other => other.map(|()| None)?,
         };
-        let mut turn = folder.take_turn()?;
+        let mut turn = store.take_turn()?;
         let view = turn.view()?;
-        let trust = self.complete(Trust::default(), &folder, &view)?;
+        let trust = self.complete(Trust::default(), &store, &view)?;
         let old = trust.fingerprint;
-        let report = verify_view(&folder, &view, trust, |_, _| {})?;
+        let report = verify_view(&store, &view, trust, |_, _| {})?;
         let reason = match (&report.problem, refusal) {
             // The entries hold, and moving one stray file out is all that it takes.
-            (Some(problem), None) if problem.entry.is_none() && !view.strays.is_empty() => {
+            (Some(problem), None) if problem.entry.is_none() && !view.strays().is_empty() => {
                 return Err(crate::Error::bad_input(problem.message.clone()));
             }
             (Some(problem), _) if report.verdict == Verdict::Tampered => problem.message.clone(),
@@ -58,15 +58,15 @@ impl Log {
             (_, Some(refusal)) if refusal.code == Code::Damaged => "its end was damaged".into(),
             _ => return Ok(None),
         };
-        let (old, holds) = (old.or(report.fingerprint), holds_in(&view).at("read", &folder.0)?);
+        let (old, holds) = (old.or(report.fingerprint), holds_in(&view).at("read", store.path())?);
         let moved_to = turn
             .retire(&old.map_or("damaged".into(), |it| format!("damaged-{:.8}", it.to_string())))?;
         let fingerprint =
-            create(&keyring, &folder, &mut turn, Some(predecessor(&keyring, old, &reason)))?;
+            create(&keyring, &store, &mut turn, Some(predecessor(&keyring, old, &reason)))?;
         drop(turn);
         self.transact(false, |commit| {
             commit.sync = true;
-            holds.into_values().try_for_each(|subject| {
+            holds.values().try_for_each(|subject| {
                 let hold = Kind::Hold(Hold { by: "recovery".into(), releases: None });
                 let subject = subject.map(|handle| (handle, Secret::random()));
                 commit

@@ -81,6 +81,14 @@ impl Table {
         self.repeats.extend(self.unsaved.insert(key, value).map(|earlier| (key, earlier)));
     }
 
+    /// Takes back the last [`Table::insert`] with this key, which must not have been saved.
+    pub fn take_back(&mut self, key: u64) {
+        match self.repeats.iter().rposition(|pair| pair.0 == key) {
+            Some(at) => self.unsaved.insert(key, self.repeats.remove(at).1),
+            None => self.unsaved.remove(&key),
+        };
+    }
+
     /// Every value with this key, smallest first.
     pub fn get(&self, key: u64) -> Result<Vec<u64>> {
         let mut values = Vec::new();

@@ -257,12 +257,12 @@ impl Log {
         let entry = entry::Token { token, name, role, agent, expires, revokes, by: by.into() };
         self.transact(false, |commit| {
             commit.sync = true;
-            commit.push(None, Kind::Token(entry), Body::default()).map(drop)
+            commit.push(None, Kind::Token(entry.clone()), Body::default()).map(drop)
         })
     }
 
     fn tokens_file(&self) -> Result<PathBuf> {
-        Ok(Keyring::new(self.options())?.tokens_file(&self.folder()))
+        Ok(Keyring::new(self.options())?.tokens_file(&self.store()))
     }
 
     fn lock_tokens(&self) -> Result<(PathBuf, Lock)> {

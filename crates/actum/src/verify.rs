@@ -6,7 +6,7 @@ use actum_core::verify::{Blocks, Fault, Problem, Verifier};
 
 use crate::error::At;
 use crate::keys::Keyring;
-use crate::store::{Folder, View};
+use crate::store::{Store, View};
 use crate::{Fingerprint, Log, Report, Result, Trust, catalog};
 
 impl Log {
@@ -22,9 +22,9 @@ impl Log {
             return server.verify(self.complete_for(&server, trust)?, progress);
         }
         self.await_submitted();
-        let folder = self.folder();
-        let (view, trust) = folder.view_with(|view| self.complete(trust, &folder, view))?;
-        verify_view(&folder, &view, trust, progress)
+        let store = self.store();
+        let (view, trust) = store.view_with(|view| self.complete(trust, &store, view))?;
+        verify_view(&store, &view, trust, progress)
     }
 
     /// Whether this machine has signed for the stream with this fingerprint, and so trusts it.
@@ -47,14 +47,14 @@ impl Log {
     }
 
     /// Adds what this machine knows to `trust`.
-    pub(crate) fn complete(&self, mut trust: Trust, folder: &Folder, view: &View) -> Result<Trust> {
+    pub(crate) fn complete(&self, mut trust: Trust, store: &Store, view: &View) -> Result<Trust> {
         let Ok(keyring) = Keyring::new(self.options()) else { return Ok(trust) };
         let found = catalog::genesis(view).ok().map(|(head, _)| head.keys);
-        let here = keyring.pinned_at(folder)?;
+        let here = keyring.pinned_at(store)?;
         let expected = match (trust.fingerprint, &found) {
             // A copy elsewhere may fairly be older than the stream that this machine writes.
             (Some(given), _) => here.filter(|here| *here == given),
-            (None, Some(found)) if keyring.check_pinned(folder, found).is_ok() => {
+            (None, Some(found)) if keyring.check_pinned(store, found).is_ok() => {
                 Some(found.fingerprint)
             }
             (None, _) => here,
@@ -68,7 +68,7 @@ impl Log {
 }
 
 pub(crate) fn verify_view(
-    folder: &Folder,
+    store: &Store,
     view: &View,
     trust: Trust,
     progress: impl Fn(u64, u64) + Send,
@@ -76,9 +76,15 @@ pub(crate) fn verify_view(
     let expected = trust.checkpoints.iter().map(|held| held.checkpoint.size).max();
     let mut verifier = Verifier::new(trust);
     let bytes = Counted { inner: view.bytes_from(0), read: 0, total: view.end(), progress };
-    verifier.check_all(&mut Blocks::new(bytes)).at("read", &folder.0)?;
-    let report = verifier.report();
-    Ok(match (view.strays.first(), expected) {
+    verifier.check_all(&mut Blocks::new(bytes)).at("read", store.path())?;
+    let mut report = verifier.report();
+    let sealed = verifier.head().map_or(0, |head| head.position);
+    let unexplained = report.problem.as_ref().is_none_or(|it| it.fault == Fault::Empty);
+    if view.is_shared() && sealed < view.end() && unexplained {
+        let problem = catalog::missing(report.entries);
+        report = report.overruled(problem);
+    }
+    Ok(match (view.strays().first(), expected) {
         (_, Some(size)) if view.end() == 0 => {
             let message = format!(
                 "entry 0: the stream is gone, and a checkpoint shows that it had {size} entries"

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use actum_core::approvals::Approvals;
 use actum_core::canonical::Member;
-use actum_core::checkpoint::Checkpoint;
+use actum_core::checkpoint::{Checkpoint, SEAL_PREFIX};
 use actum_core::entry::{Entry, Kind, Rules};
 use actum_core::verify::{Blocks, Fault, Head, Problem, Stored, Verifier};
 use actum_core::{Handle, Hash, Time, tree};
@@ -28,6 +28,8 @@ use places::Places;
 
 /// A snapshot is due when the replay would be this many entries, or this many bytes.
 const REPLAY: (u64, u64) = (1024, 2 << 20);
+/// In a bucket, it is also due after this many commits.
+const SCATTERED: u64 = 24;
 
 pub struct Catalog {
     folder: PathBuf,
@@ -40,7 +42,12 @@ pub struct Catalog {
     snapshot: (u64, u64),
     /// The newest entries, so that an outcome need not read its intent back.
     recent: Vec<Entry>,
+    /// How many commits since the snapshot would each take a request to replay.
+    pub scattered: u64,
 }
+
+/// What [`Catalog::take_back`] restores.
+pub struct Mark(Head, Approvals, Care);
 
 /// The holds and erasures so far.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -86,9 +93,28 @@ fn seq_in(id: &str) -> Option<u64> {
     id.split_once('-').filter(|(_, random)| random.len() == 8)?.0.parse().ok()
 }
 
+/// The keys of the table that lead to `entry`.
+fn filed_under(Entry { header, kind }: &Entry) -> impl Iterator<Item = u64> {
+    let id =
+        (seq_in(&header.id) != Some(header.seq)).then(|| table::key("id", header.id.as_bytes()));
+    let other = match kind {
+        Kind::Approval(it) => Some(table::key("answers", &it.request.to_le_bytes())),
+        Kind::Rules(rules) => Some(rules_key(rules)),
+        Kind::Erasure(_) => header.subject.map(|it| table::key("erased", &it.0)),
+        _ => None,
+    };
+    id.into_iter().chain(other)
+}
+
+/// The problem with a bucket or database whose sealed commits stop at entry `seq`, before its end.
+pub fn missing(seq: u64) -> Problem {
+    let message = format!("entry {seq}: its commit is missing or is not whole");
+    Problem { fault: Fault::Altered, entry: Some(seq), message }
+}
+
 /// The stream's first commit, which is its genesis entry alone.
 pub fn genesis(view: &View) -> Result<(Head, Stored)> {
-    let bytes = view.read(0, 1 << 14)?;
+    let bytes = view.beginning(1 << 14)?;
     let end = memchr::memchr_iter(b'\n', &bytes).nth(1).map_or(bytes.len(), |at| at + 1);
     let mut verifier = Verifier::new(Default::default());
     let sealed = verifier
@@ -96,6 +122,7 @@ pub fn genesis(view: &View) -> Result<(Head, Stored)> {
         .expect("read from memory");
     match (sealed.into_iter().flatten().next(), verifier.head()) {
         (Some(stored), Some(head)) => Ok((head.clone(), stored)),
+        _ if view.is_shared() && bytes.is_empty() => Err(missing(0).into()),
         _ => Err(verifier.report().problem.expect("a stream with no head has a problem").into()),
     }
 }
@@ -113,6 +140,7 @@ impl Catalog {
             table: Table::empty(folder),
             snapshot: (0, 0),
             recent: Vec::new(),
+            scattered: 0,
         };
         catalog.note(stored.entry, stored.leaf, 0);
         Ok(catalog)
@@ -127,6 +155,7 @@ impl Catalog {
             table: Table::open(folder, &runs)?,
             snapshot: (stamp, head.position),
             recent: Vec::new(),
+            scattered: 0,
             head,
             approvals,
             care,
@@ -162,7 +191,10 @@ impl Catalog {
         loop {
             let approvals = std::mem::take(&mut self.approvals);
             let mut verifier = Verifier::resume(Default::default(), self.head.clone(), approvals);
-            let checked = verifier.check(&mut blocks, 16 << 20, |it| (it.position, it.entries));
+            let seals = |bytes: &[u8]| memchr::memmem::find_iter(bytes, SEAL_PREFIX).count() as u64;
+            let checked = verifier.check(&mut blocks, 16 << 20, |it| {
+                (it.position, if view.is_scattered() { seals(&it.bytes) } else { 0 }, it.entries)
+            });
             let checked =
                 checked.map_err(|cause| Error::io("read", Path::new("the stream"), &cause))?;
             // Bytes that look unfinished are damage if more follow, so only the end may show them.
@@ -175,12 +207,15 @@ impl Catalog {
             }
             let (head, approvals) = verifier.into_state();
             (self.head, self.approvals) = (head.expect("it resumed from a head"), approvals);
-            for (position, entries) in checked {
+            for (position, commits, entries) in checked {
+                self.scattered += commits;
                 entries
                     .into_iter()
                     .for_each(|it| self.note(it.entry, it.leaf, position + it.line.start as u64));
             }
-            if !more || self.head.position == view.end() {
+            if !more && view.is_shared() && self.head.position < view.end() {
+                return Err(missing(self.len()).into());
+            } else if !more || self.head.position == view.end() {
                 return Ok(());
             }
             match &mut durable {
@@ -194,21 +229,14 @@ impl Catalog {
     pub fn note(&mut self, entry: Entry, leaf: Hash, position: u64) {
         let (seq, subject) = (entry.header.seq, entry.header.subject);
         self.places.push(position, leaf);
-        if seq_in(&entry.header.id) != Some(seq) {
-            self.table.insert(table::key("id", entry.header.id.as_bytes()), seq);
-        }
+        filed_under(&entry).for_each(|key| self.table.insert(key, seq));
         match &entry.kind {
             Kind::Outcome(outcome) => self.places.set_outcome(outcome.intent, seq),
-            Kind::Approval(it) => {
-                self.table.insert(table::key("answers", &it.request.to_le_bytes()), seq)
-            }
-            Kind::Rules(rules) => self.table.insert(rules_key(rules), seq),
             Kind::Hold(hold) => match hold.releases {
                 Some(released) => drop(self.care.holds.remove(&released)),
                 None => drop(self.care.holds.insert(seq, subject)),
             },
             Kind::Erasure(erasure) => {
-                subject.iter().for_each(|it| self.table.insert(table::key("erased", &it.0), seq));
                 self.care.subjects_erased += u64::from(subject.is_some());
                 self.care.expiries.extend(erasure.before.map(|before| (seq, before)));
                 self.care.to_destroy.push((seq, subject, erasure.before));
@@ -218,10 +246,29 @@ impl Catalog {
         self.recent.push(entry);
     }
 
+    /// Notes where things stand, between two commits.
+    pub fn mark(&self) -> Mark {
+        Mark(self.head.clone(), self.approvals.clone(), self.care.clone())
+    }
+
+    /// Forgets the entries since `mark`, which were never stored.
+    pub fn take_back(&mut self, Mark(head, approvals, care): Mark) {
+        while self.len() > head.seal.size {
+            let entry = self.recent.pop().expect("no snapshot is saved in the middle of a commit");
+            filed_under(&entry).for_each(|key| self.table.take_back(key));
+            self.places.take_back(match entry.kind {
+                Kind::Outcome(outcome) => Some(outcome.intent),
+                _ => None,
+            });
+        }
+        (self.head, self.approvals, self.care) = (head, approvals, care);
+    }
+
     /// Whether a snapshot should be saved.
     pub fn is_due(&self) -> bool {
         self.places.len() - self.places.saved() >= REPLAY.0
             || self.head.position - self.snapshot.1 >= REPLAY.1
+            || self.scattered >= SCATTERED
     }
 
     /// Whether the snapshot on disk is still the one that this builds on.
@@ -249,6 +296,7 @@ impl Catalog {
         disk::write_whole(&self.folder.join("snapshot"), text.as_bytes(), true)?;
         self.snapshot = (snapshot.stamp, self.head.position);
         self.recent.clear();
+        self.scattered = 0;
         self.table.prune()
     }
 

@@ -64,6 +64,13 @@ impl Places {
         self.unsaved.push(Place { position, outcome: 0, leaf });
     }
 
+    /// Takes back the last entry, which is unsaved, and is the outcome of `intent` if one is given.
+    pub fn take_back(&mut self, intent: Option<u64>) {
+        self.unsaved.pop();
+        intent.into_iter().for_each(|intent| self.set_outcome(intent, 0));
+        intent.and_then(|intent| self.late.remove(&intent));
+    }
+
     pub fn set_outcome(&mut self, intent: u64, outcome: u64) {
         match intent.checked_sub(self.saved) {
             Some(at) => {

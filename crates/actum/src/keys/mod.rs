@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! locations/PLACE           the fingerprint of the stream that this machine keeps at a place
+//! locations/PLACE.lock      held by whoever is writing, if the place is a bucket or a database
 //! locations/PLACE.gap       the times of calls that ran while that stream could not be written
 //! locations/PLACE.tokens    the hashes of the tokens that a server accepts for that stream
 //! FINGERPRINT/head          the last durable checkpoint that this machine signed
@@ -27,7 +28,7 @@ pub use pin::Pin;
 pub use signer::{Role, Signer};
 pub use vault::{Label, ValueKey, Vault};
 
-use crate::store::Folder;
+use crate::store::Store;
 use crate::{Code, Error, Options, Result, disk};
 
 /// The user's folder of keys.
@@ -44,11 +45,16 @@ impl Keyring {
     }
 
     /// Fails if keys kept here would be handed over with the stream.
-    pub fn check_outside(&self, stream: &Folder) -> Result<()> {
+    pub fn check_outside(&self, stream: &Store) -> Result<()> {
+        if matches!(stream, Store::Shared(_)) {
+            return Ok(());
+        }
         let real = |path: &Path| path.ancestors().find_map(|it| it.canonicalize().ok());
-        if real(&self.0).zip(real(&stream.0)).is_some_and(|(keys, stream)| keys.starts_with(stream))
+        if real(&self.0)
+            .zip(real(stream.path()))
+            .is_some_and(|(keys, stream)| keys.starts_with(stream))
         {
-            let (keys, stream) = (self.0.display(), stream.0.display());
+            let (keys, stream) = (self.0.display(), stream.path().display());
             return Err(Error::bad_input(format!(
                 "the keys folder {keys} is inside the stream {stream}, and would be handed over with \
                  it; set ACTUM_KEYS to a folder outside it"
@@ -61,12 +67,12 @@ impl Keyring {
         StreamKeys(self.0.join(fingerprint.to_string()))
     }
 
-    fn location(&self, stream: &Folder) -> PathBuf {
+    fn location(&self, stream: &Store) -> PathBuf {
         self.0.join("locations").join(stream.identity())
     }
 
     /// The stream that this machine keeps in `stream`.
-    pub fn pinned_at(&self, stream: &Folder) -> Result<Option<Fingerprint>> {
+    pub fn pinned_at(&self, stream: &Store) -> Result<Option<Fingerprint>> {
         let path = self.location(stream);
         let parse = |text: String| Fingerprint::from_typed(&text).map_err(|_| damaged(&path));
         disk::read_text(&path)?.map(parse).transpose()
@@ -74,7 +80,7 @@ impl Keyring {
 
     /// Fails if this machine keeps another stream in that place than the one with these `keys`.
     /// Says whether this is the one pinned there.
-    pub fn check_pinned(&self, stream: &Folder, keys: &Keys) -> Result<bool> {
+    pub fn check_pinned(&self, stream: &Store, keys: &Keys) -> Result<bool> {
         let found = keys.fingerprint;
         let Some(pinned) = self.pinned_at(stream)? else { return Ok(false) };
         // A crash may have come between creating a successor here and pinning it.
@@ -86,16 +92,16 @@ impl Keyring {
         Err(Problem { fault: Fault::WrongKey, entry: Some(0), message }.into())
     }
 
-    pub fn pin_at(&self, stream: &Folder, fingerprint: &Fingerprint) -> Result<()> {
+    pub fn pin_at(&self, stream: &Store, fingerprint: &Fingerprint) -> Result<()> {
         disk::create_folder(&self.0.join("locations"), true)?;
         disk::write_whole(&self.location(stream), format!("{fingerprint}\n").as_bytes(), true)
     }
 
-    pub fn tokens_file(&self, stream: &Folder) -> PathBuf {
+    pub fn tokens_file(&self, stream: &Store) -> PathBuf {
         self.location(stream).with_extension("tokens")
     }
 
-    pub fn gap_file(&self, stream: &Folder) -> PathBuf {
+    pub fn gap_file(&self, stream: &Store) -> PathBuf {
         self.location(stream).with_extension("gap")
     }
 }

@@ -17,14 +17,14 @@ impl Log {
     /// [`Reader::problem`] says why. It is an error if no entry can be relied on.
     pub fn read_intact(&self) -> Result<Reader> {
         self.await_submitted();
-        let folder = self.folder();
-        let (mut view, trust) = folder.view_with(|view| {
-            require_stream(&folder, view)?;
-            self.complete(Trust::default(), &folder, view)
+        let store = self.store();
+        let (mut view, trust) = store.view_with(|view| {
+            require_stream(&store, view)?;
+            self.complete(Trust::default(), &store, view)
         })?;
         let mut verifier = Verifier::new(trust);
         let ends = verifier.check(&mut Blocks::new(view.bytes_from(0)), usize::MAX, sealed_end);
-        let end = ends.at("read", &folder.0)?.into_iter().flatten().max();
+        let end = ends.at("read", store.path())?.into_iter().flatten().max();
         let report = verifier.report();
         let Some(problem) = report.problem else { return self.read() };
         let Some(end) = end.filter(|_| !matches!(problem.fault, Fault::Forked | Fault::WrongKey))
@@ -41,7 +41,7 @@ impl Log {
             self.cached_catalog("intact", &fingerprint, || Ok(view.clone()))?.1
         };
         Ok(Reader {
-            folder,
+            store,
             view,
             catalog,
             vault: Vault::open(&keys)?,

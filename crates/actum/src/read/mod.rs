@@ -25,15 +25,17 @@ use crate::catalog::{self, Catalog, Place, TILE, TILE_LEVEL};
 use crate::disk::{self, Lock};
 use crate::error::At;
 use crate::keys::{Keyring, Label, Vault};
-use crate::store::{Folder, View};
+use crate::store::{Store, View};
 use crate::{Code, Error, Fingerprint, Log, Ref, Result, SignedCheckpoint, Text};
 
 /// A reader replays up to this many bytes each time; past that it keeps a catalog in the cache.
 const REPLAY: u64 = 16 << 20;
+/// The same over a network: from the start, and from a snapshot of this machine's writer.
+const SHARED_REPLAY: (u64, u64) = (16 << 10, 4 << 20);
 
 /// A stream as of its newest seal when the reader was made. It needs no write access to it.
 pub struct Reader {
-    pub(crate) folder: Folder,
+    pub(crate) store: Store,
     pub(crate) view: View,
     pub(crate) catalog: Catalog,
     pub(crate) vault: Vault,
@@ -45,11 +47,11 @@ pub struct Reader {
     tiles: Mutex<HashMap<u64, Arc<[Place]>>>,
 }
 
-pub(crate) fn require_stream(folder: &Folder, view: &View) -> Result<()> {
+pub(crate) fn require_stream(store: &Store, view: &View) -> Result<()> {
     if view.is_empty() {
-        let folder = folder.0.display();
+        let store = store.path().display();
         let message = format!(
-            "there is no stream at {folder}; name one with --stream or ACTUM_STREAM, or run `actum init`"
+            "there is no stream at {store}; name one with --stream or ACTUM_STREAM, or run `actum init`"
         );
         return Err(Error::new(Code::NotFound, message));
     }
@@ -61,11 +63,11 @@ impl Log {
     /// than, or has forked from, what this machine has signed is an error.
     pub fn read(&self) -> Result<Reader> {
         self.await_submitted();
-        let (folder, keyring) = (self.folder(), Keyring::new(self.options())?);
-        let (mut view, (keys, pinned, catalog)) = folder.view_with(|view| {
-            require_stream(&folder, view)?;
+        let (store, keyring) = (self.store(), Keyring::new(self.options())?);
+        let (mut view, (keys, pinned, catalog)) = store.view_with(|view| {
+            require_stream(&store, view)?;
             let first = catalog::genesis(view)?.0.keys;
-            let here = keyring.check_pinned(&folder, &first)?;
+            let here = keyring.check_pinned(&store, &first)?;
             let keys = keyring.of(&first.fingerprint);
             let catalog = Catalog::load(&keys.catalog(), view)
                 .map_or_else(|| Catalog::begin(&keys.catalog(), view), Ok)?;
@@ -73,10 +75,15 @@ impl Log {
             Ok((keys, pinned, catalog))
         })?;
         let mut catalog = catalog;
-        if view.end() - catalog.head.position <= REPLAY {
+        let replay = match (view.is_shared(), catalog.len()) {
+            (false, _) => REPLAY,
+            (true, 1) => SHARED_REPLAY.0,
+            (true, _) => SHARED_REPLAY.1,
+        };
+        if view.end().saturating_sub(catalog.head.position) <= replay {
             catalog.catch_up(&view, None)?;
         } else {
-            let now = || Ok(folder.view_with(|_| Ok(()))?.0);
+            let now = || store.view();
             (view, catalog) =
                 self.cached_catalog("catalog", &catalog.head.keys.fingerprint, now)?;
         }
@@ -86,7 +93,7 @@ impl Log {
         }
         let vault = Vault::open(&keys)?;
         Ok(Reader {
-            folder,
+            store,
             view,
             catalog,
             vault,
@@ -99,7 +106,7 @@ impl Log {
 
     /// The folder in the cache for what is derived from this stream, in this place.
     pub(crate) fn cache_folder(&self, fingerprint: &Fingerprint) -> Result<std::path::PathBuf> {
-        let name = format!("{:.32}-{}", fingerprint.to_string(), self.folder().identity());
+        let name = format!("{:.32}-{}", fingerprint.to_string(), self.store().identity());
         let cache = self.options().cache_folder()?.join(name);
         disk::create_folder(&cache, true).map(|()| cache)
     }
@@ -151,7 +158,7 @@ impl Reader {
 
     /// Whether the stream still ends where it did when this was opened, with the same seal.
     pub fn is_current(&self) -> Result<bool> {
-        let view = self.folder.list()?;
+        let view = self.store.list()?;
         let whole = view.end() == self.catalog.head.position;
         Ok(whole && view.end() == self.view.end() && self.catalog.fits(&view))
     }

@@ -76,6 +76,9 @@ impl Reader {
     fn append_bytes(&self, bytes: &mut Vec<u8>, mut range: std::ops::Range<u64>) -> Result<()> {
         while range.start < range.end.min(self.view.end()) {
             let read = self.view.read(range.start, range.end - range.start)?;
+            if read.is_empty() {
+                break; // The store lacks them, and the caller finds an entry missing.
+            }
             range.start += read.len() as u64;
             if bytes.is_empty() { *bytes = read } else { bytes.extend(read) }
         }

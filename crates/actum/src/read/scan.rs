@@ -25,7 +25,7 @@ impl Reader {
         let trust =
             Trust { fingerprint: Some(self.fingerprint()), checkpoints: vec![self.checkpoint()] };
         Scan {
-            path: self.folder.0.clone(),
+            path: self.store.path().into(),
             verifier: Verifier::new(trust),
             blocks: Blocks::new(self.view.bytes_from(0)),
         }

@@ -65,7 +65,7 @@ impl Outgoing {
 impl Sink for Sender {
     type Draft = Outgoing;
 
-    fn new(options: Arc<Options>) -> Self {
+    fn new(options: Arc<Options>, _: crate::store::Store) -> Self {
         Self { fallback: Fallback::new(options.clone()), options, client: None, owed: Vec::new() }
     }
 

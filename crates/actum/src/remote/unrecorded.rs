@@ -16,7 +16,7 @@ use crate::draft::What;
 use crate::draft::prepare::prepare;
 use crate::keys::Keyring;
 use crate::rules::{Rules, Ruling};
-use crate::store::Folder;
+use crate::store::Store;
 use crate::tokens::{Grant, Role};
 use crate::writer::{Memory, gap};
 use crate::{Draft, Options, Result, Text, disk};
@@ -26,7 +26,7 @@ const FRESH: Duration = Duration::from_secs(10);
 
 pub struct Fallback {
     options: Arc<Options>,
-    place: Folder,
+    place: Store,
     memory: Memory,
     /// Whether there may be calls to report.
     has_gap: bool,
@@ -43,7 +43,7 @@ struct Seen {
 
 impl Fallback {
     pub fn new(options: Arc<Options>) -> Self {
-        let place = Folder(options.location.clone());
+        let place = Store::of(&options);
         Self { options, place, memory: Memory::default(), has_gap: true, seen: None }
     }
 

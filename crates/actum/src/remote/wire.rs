@@ -114,7 +114,7 @@ impl Log {
     /// The stream's length and its bytes, as they are stored. They are not checked, so that a
     /// client can see damage for itself.
     pub fn stored_bytes(&self) -> Result<(u64, impl std::io::Read + Send + use<>)> {
-        let (view, ()) = self.folder().view_with(|_| Ok(()))?;
+        let view = self.store().view()?;
         Ok((view.end(), view.bytes_from(0)))
     }
 
@@ -127,6 +127,6 @@ impl Log {
         // A gap entry names no agent, so its id says whose it is.
         let id = format!("gap-{}-{count}-token-{}", since.micros(), grant.id);
         let gap = Kind::Gap(Gap { count: count.into(), since, until });
-        self.transact(false, |commit| commit.push_once(id, gap))
+        self.transact(false, |commit| commit.push_once(id.clone(), gap.clone()))
     }
 }

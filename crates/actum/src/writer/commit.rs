@@ -11,9 +11,10 @@ use rand::RngExt;
 
 use super::tail::Tail;
 use super::{Ack, Memory, gap};
+use crate::catalog::Mark;
 use crate::disk::Lock;
 use crate::keys::{Keyring, Label, Role, Secret, encrypt};
-use crate::store::{Folder, Turn};
+use crate::store::{Store, Turn};
 use crate::{Code, Error, Options, Result, Text, Time};
 
 /// A commit is sealed once it is this long, so that a verifier can hold any one in memory.
@@ -25,7 +26,10 @@ pub struct Commit<'a> {
     pub tail: Tail,
     pub turn: Turn<'a>,
     pub options: &'a Options,
+    store: &'a Store,
     memory: &'a mut Memory,
+    /// The catalog as it was before these entries, where a race for the head can be lost.
+    mark: Option<Mark>,
     /// Whether anything in this commit asked to be durable.
     pub sync: bool,
     /// The time of the entries being added.
@@ -53,15 +57,19 @@ impl<'a> Commit<'a> {
         tail: Tail,
         turn: Turn<'a>,
         options: &'a Options,
+        store: &'a Store,
         memory: &'a mut Memory,
     ) -> Result<Self> {
         let mut commit = Self {
             link: leaf_hash(&tail.seal_line[..tail.seal_line.len() - 1]),
+            // Such a store makes every commit durable, so its keys must be too.
+            sync: tail.view.is_shared(),
             tail,
             turn,
             options,
+            store,
             memory,
-            sync: false,
+            mark: None,
             now: super::now(),
             bytes: Vec::with_capacity(2048),
             body: Vec::new(),
@@ -73,9 +81,7 @@ impl<'a> Commit<'a> {
                 commit.push_once(format!("unfinished-{name}"), Kind::Recovery(recovery))?;
                 commit.fragments.push(name);
             }
-            if let Some((gap, file)) =
-                gap::gather(options, &Folder(options.location.clone()), commit.memory)
-            {
+            if let Some((gap, file)) = gap::gather(options, store, commit.memory) {
                 commit.push_once(
                     format!("gap-{}-{}", gap.since.micros(), gap.count),
                     Kind::Gap(gap),
@@ -160,6 +166,9 @@ impl<'a> Commit<'a> {
 
     fn add(&mut self, entry: Entry) -> Result<Ack> {
         let catalog = &mut self.tail.catalog;
+        if self.mark.is_none() && self.tail.view.is_shared() {
+            self.mark = Some(catalog.mark());
+        }
         let mut keys = matches!(entry.kind, Kind::Key(_)).then(|| catalog.head.keys.clone());
         keys.iter_mut().try_for_each(|keys| keys.apply(&entry)).map_err(Error::bad_input)?;
         let applied = catalog.approvals.apply(&catalog.head.keys.fingerprint, &entry);
@@ -246,7 +255,9 @@ impl<'a> Commit<'a> {
             self.turn.append(view, &self.bytes, sync)?;
         }
         head.position += self.bytes.len() as u64;
+        catalog.scattered += u64::from(view.is_scattered() && !self.bytes.is_empty());
         self.bytes.clear();
+        self.mark = None;
         self.memory.signed = Some(checkpoint);
         if sync {
             (*unsynced, self.memory.unsynced_from) = (false, None);
@@ -267,9 +278,9 @@ impl<'a> Commit<'a> {
             let _ = file.map(|file| file.0.set_len(0));
         }
         if std::mem::take(&mut self.tail.unpinned) {
-            let (folder, keys) =
-                (Folder(self.options.location.clone()), &self.tail.catalog.head.keys);
-            let _ = Keyring::new(self.options).and_then(|it| it.pin_at(&folder, &keys.fingerprint));
+            let keys = &self.tail.catalog.head.keys;
+            let _ =
+                Keyring::new(self.options).and_then(|it| it.pin_at(self.store, &keys.fingerprint));
         }
     }
 
@@ -288,6 +299,16 @@ impl<'a> Commit<'a> {
         }
         self.tail.catalog = Tail::newest_catalog(&self.tail.keys, &self.tail.view, &mut self.turn)?;
         Ok(())
+    }
+
+    /// Takes back the entries of a commit that lost its race, leaving the tail as it was before.
+    pub(super) fn take_back(mut self) -> (Tail, Turn<'a>, &'a mut Memory) {
+        if let Some(mark) = self.mark {
+            self.tail.catalog.take_back(mark);
+        }
+        self.tail.rules = None;
+        self.tail.chores |= self.gap.is_some();
+        (self.tail, self.turn, self.memory)
     }
 
     /// Ends the turn, and gives back the tail unless it must be read afresh.

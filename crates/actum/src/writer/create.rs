@@ -6,7 +6,7 @@ use actum_core::entry::{Entry, Genesis, Header, Kind, Predecessor};
 use actum_core::{FORMAT, Hash, keys, tree};
 
 use crate::keys::{Keyring, Role, Secret, Signer};
-use crate::store::{Folder, Turn};
+use crate::store::{Store, Turn};
 use crate::{Error, Fingerprint, Result, SignedCheckpoint};
 
 /// What a new stream says of the one that it replaces.
@@ -24,15 +24,15 @@ pub fn predecessor(
 /// Starts a stream in a folder that has none.
 pub fn create(
     keyring: &Keyring,
-    folder: &Folder,
+    store: &Store,
     turn: &mut Turn<'_>,
     predecessor: Option<Predecessor>,
 ) -> Result<Fingerprint> {
-    keyring.check_outside(folder)?;
-    if let Some(name) = turn.view()?.strays.first() {
-        let folder = folder.0.display();
+    keyring.check_outside(store)?;
+    if let Some(name) = turn.view()?.strays().first() {
+        let store = store.path().display();
         return Err(Error::bad_input(format!(
-            "{folder} holds {name:?}, which is not part of a stream; choose an empty folder"
+            "{store} holds {name:?}, which is not part of a stream; choose an empty folder"
         )));
     }
     let [root, signing] = [(); 2].map(|()| Signer::new(Secret::random()));
@@ -68,5 +68,5 @@ pub fn create(
     keys.pin().write(&SignedCheckpoint::from_seal(fingerprint, &seal, &signing_key))?;
     turn.create(format!("{line}\n{}\n", seal.spelt()).as_bytes())?;
     // A crash here leaves a stream that its next writer pins.
-    keyring.pin_at(folder, &fingerprint).map(|()| fingerprint)
+    keyring.pin_at(store, &fingerprint).map(|()| fingerprint)
 }

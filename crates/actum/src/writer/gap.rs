@@ -9,13 +9,13 @@ use actum_core::entry::Gap;
 use super::Memory;
 use crate::disk::{self, Lock};
 use crate::keys::Keyring;
-use crate::store::Folder;
+use crate::store::Store;
 use crate::{Options, Time};
 
-pub fn note(options: &Options, folder: &Folder, memory: &mut Memory) {
+pub fn note(options: &Options, store: &Store, memory: &mut Memory) {
     let now = super::now();
     let on_disk = || {
-        let path = Keyring::new(options).ok()?.gap_file(folder);
+        let path = Keyring::new(options).ok()?.gap_file(store);
         disk::create_folder(path.parent()?, true).ok()?;
         let mut file = Lock::wait(disk::private().append(true).open(path).ok()?, false).ok()?;
         file.0.write_all(format!("\n{}", now.micros()).as_bytes()).ok()
@@ -26,10 +26,10 @@ pub fn note(options: &Options, folder: &Folder, memory: &mut Memory) {
 }
 
 /// The calls to record, and the locked file to empty once they have been.
-pub fn gather(options: &Options, folder: &Folder, memory: &Memory) -> Option<(Gap, Option<Lock>)> {
+pub fn gather(options: &Options, store: &Store, memory: &Memory) -> Option<(Gap, Option<Lock>)> {
     let mut text = String::new();
     let file = Keyring::new(options).ok().and_then(|keyring| {
-        let file = disk::private().create(false).open(keyring.gap_file(folder)).ok()?;
+        let file = disk::private().create(false).open(keyring.gap_file(store)).ok()?;
         let mut file = Lock::wait(file, false).ok()?;
         file.0.read_to_string(&mut text).ok().map(|_| file)
     });

@@ -19,7 +19,7 @@ pub use queue::{Job, Queue, Sink};
 
 use crate::draft::prepare::Prepared;
 use crate::rules::Ruling;
-use crate::store::Folder;
+use crate::store::Store;
 use crate::{Code, Error, Options, Result, Text, Time};
 use tail::Tail;
 
@@ -62,10 +62,18 @@ pub fn now() -> Time {
     jiff::Timestamp::now().into()
 }
 
+/// Drops the answers from this job, and this draft within it, on.
+fn forget_after((job, draft): (usize, usize), results: &mut [Appended]) {
+    for (number, result) in results.iter_mut().enumerate().skip(job) {
+        result.acks.truncate(if number == job { draft } else { 0 });
+        result.error = None;
+    }
+}
+
 /// One process's hold on a stream.
 pub struct Writer {
     options: Arc<Options>,
-    folder: Folder,
+    store: Store,
     /// The stream as this process last left it. Any failure drops it, so that the next commit
     /// starts from what is really on disk.
     tail: Option<Tail>,
@@ -88,9 +96,8 @@ pub struct Memory {
 impl Sink for Writer {
     type Draft = Prepared;
 
-    fn new(options: Arc<Options>) -> Self {
-        let folder = Folder(options.location.clone());
-        Self { options, folder, tail: None, memory: Memory::default(), owed: Vec::new() }
+    fn new(options: Arc<Options>, store: Store) -> Self {
+        Self { options, store, tail: None, memory: Memory::default(), owed: Vec::new() }
     }
 
     fn append(&mut self, jobs: &[Job]) -> Vec<Appended> {
@@ -104,28 +111,45 @@ impl Sink for Writer {
 
 impl Writer {
     /// Takes a turn, lets `work` add entries, and commits them. With `create`, a missing stream is
-    /// created first.
+    /// created first. If another machine commits first, `work` is called again after its entries.
     pub fn transact<T>(
         &mut self,
         create: bool,
-        work: impl FnOnce(&mut Commit<'_>) -> Result<T>,
+        work: impl FnMut(&mut Commit<'_>) -> Result<T>,
     ) -> Result<T> {
         if !create && self.tail.is_none() {
-            crate::read::require_stream(&self.folder, &self.folder.view_with(|_| Ok(()))?.0)?;
+            crate::read::require_stream(&self.store, &self.store.view()?)?;
         }
-        let mut turn = self.folder.take_turn()?;
-        let tail = Tail::current(
-            self.tail.take(),
-            &self.options,
-            &self.folder,
-            &mut turn,
-            &mut self.memory,
-        )?;
-        let mut commit = Commit::begin(tail, turn, &self.options, &mut self.memory)?;
-        let result = work(&mut commit)?;
-        commit.seal()?;
-        self.tail = commit.finish();
-        Ok(result)
+        self.commit(true, work)
+    }
+
+    /// Without `look_first`, the stream is taken to end where this writer left it, which saves a
+    /// request. Then `work` may fail only with an outage, since no other error would be confirmed.
+    fn commit<T>(
+        &mut self,
+        look_first: bool,
+        mut work: impl FnMut(&mut Commit<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let (options, store, mut memory) = (&self.options, &self.store, &mut self.memory);
+        let mut turn = store.take_turn()?;
+        if look_first {
+            turn.assume_nothing();
+        }
+        loop {
+            let tail = Tail::current(self.tail.take(), options, store, &mut turn, memory)?;
+            let mut commit = Commit::begin(tail, turn, options, store, memory)?;
+            let result = work(&mut commit).and_then(|result| {
+                commit.seal()?;
+                // An answer that wrote nothing, such as "duplicate", has not tested the head yet.
+                commit.turn.confirm(&commit.tail.view).map(|()| result)
+            });
+            if !commit.turn.has_lost() {
+                return result.inspect(|_| self.tail = commit.finish());
+            }
+            let tail;
+            (tail, turn, memory) = commit.take_back();
+            turn.try_again(&self.tail.insert(tail).view)?;
+        }
     }
 
     /// Records the drafts of several callers, in as few commits as they fit in.
@@ -136,14 +160,18 @@ impl Writer {
         if !unsynced && !waiting && jobs.iter().all(|job| job.drafts.is_empty()) {
             return results;
         }
-        let owed = std::mem::take(&mut self.owed);
+        let mut owed = std::mem::take(&mut self.owed);
         // The job, and the draft within it, before which everything is committed.
-        let mut committed = None;
-        let written = self.transact(true, |commit| {
+        let mut committed = (0, 0);
+        let mut paid = 0;
+        let written = self.commit(false, |commit| {
+            // After a lost race, whatever was not committed is judged afresh.
+            forget_after(committed, &mut results);
             commit.sync |= jobs.iter().any(|job| job.drafts.is_empty());
-            for draft in &owed {
+            for (number, draft) in owed.iter().enumerate().skip(paid) {
                 if commit.is_full() {
                     commit.seal()?;
+                    paid = number;
                 }
                 // If it can never be written, such as after another's outcome, it is owed no more.
                 commit
@@ -152,12 +180,15 @@ impl Writer {
                     .filter(|error| error.code.is_outage())
                     .map_or(Ok(()), Err)?;
             }
-            for (number, (job, result)) in jobs.iter().zip(&mut results).enumerate() {
-                result.acks.reserve_exact(job.drafts.len());
-                for draft in &job.drafts {
+            for (number, (job, result)) in
+                jobs.iter().zip(&mut results).enumerate().skip(committed.0)
+            {
+                let drafts = &job.drafts[result.acks.len()..];
+                result.acks.reserve_exact(drafts.len());
+                for draft in drafts {
                     if commit.is_full() {
                         commit.seal()?;
-                        committed = Some((number, result.acks.len()));
+                        (paid, committed) = (owed.len(), (number, result.acks.len()));
                         commit.save_derived()?;
                     }
                     match commit.place(draft) {
@@ -173,12 +204,9 @@ impl Writer {
             Ok(())
         });
         if let Err(error) = written {
-            self.owed = if committed.is_some() { Vec::new() } else { owed };
-            let committed = committed.unwrap_or_default();
-            for (number, (job, result)) in
-                jobs.iter().zip(&mut results).enumerate().skip(committed.0)
-            {
-                result.acks.truncate(if number == committed.0 { committed.1 } else { 0 });
+            self.owed = owed.split_off(paid);
+            forget_after(committed, &mut results);
+            for (job, result) in jobs.iter().zip(&mut results).skip(committed.0) {
                 result.error = Some(self.after_outage(&job.drafts[result.acks.len()..], &error));
             }
         }
@@ -198,7 +226,7 @@ impl Writer {
                     && draft.ruling == Ruling::Allow
                     && error.code.is_outage() =>
             {
-                gap::note(&self.options, &self.folder, &mut self.memory);
+                gap::note(&self.options, &self.store, &mut self.memory);
                 reworded(Code::Unrecorded, "going ahead unrecorded")
             }
             _ => error.clone(),

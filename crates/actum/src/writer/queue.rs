@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::{Appended, Writer};
 use crate::draft::prepare::Prepared;
 use crate::rules::{Rules, Watched};
+use crate::store::Store;
 use crate::{Code, Error, Options, Result};
 
 /// How long the background thread waits for work before it retries what is owed, or ends.
@@ -24,7 +25,7 @@ pub struct Job<D = Prepared> {
 pub trait Sink: Send + 'static {
     type Draft: Send;
 
-    fn new(options: Arc<Options>) -> Self;
+    fn new(options: Arc<Options>, store: Store) -> Self;
 
     /// Records the drafts of several callers, and gives each caller a result.
     fn append(&mut self, jobs: &[Job<Self::Draft>]) -> Vec<Appended>;
@@ -43,6 +44,7 @@ pub struct Queue<S: Sink = Writer> {
     process: u32,
     after_fork: OnceLock<Arc<Self>>,
     options: Arc<Options>,
+    store: Store,
     rules: Mutex<Watched>,
     writer: Mutex<S>,
     waiting: Mutex<Waiting<S::Draft>>,
@@ -75,12 +77,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl<S: Sink> Queue<S> {
-    pub fn new(options: Arc<Options>) -> Arc<Self> {
+    pub fn new(options: Arc<Options>, store: Store) -> Arc<Self> {
         Arc::new(Self {
             process: std::process::id(),
             after_fork: OnceLock::new(),
             rules: Mutex::default(),
-            writer: Mutex::new(S::new(options.clone())),
+            writer: Mutex::new(S::new(options.clone(), store.clone())),
+            store,
             options,
             waiting: Mutex::default(),
             wake: Condvar::new(),
@@ -95,7 +98,7 @@ impl<S: Sink> Queue<S> {
             None => self.after_fork.get_or_init(|| {
                 // Dropping the parent's could release its lock, or free what it was changing.
                 std::mem::forget(self.clone());
-                Self::new(self.options.clone())
+                Self::new(self.options.clone(), self.store.clone())
             }),
         }
     }

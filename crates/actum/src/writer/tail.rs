@@ -7,7 +7,7 @@ use rand::rngs::{StdRng, SysRng};
 use super::{Memory, create, predecessor};
 use crate::catalog::{self, Catalog};
 use crate::keys::{Keyring, Label, Pin, Role, Signer, StreamKeys, Vault};
-use crate::store::{Folder, Turn, View};
+use crate::store::{Store, Turn, View};
 use crate::{Options, Result};
 
 /// A stream whose end has been authenticated.
@@ -36,7 +36,7 @@ impl Tail {
     pub fn current(
         known: Option<Self>,
         options: &Options,
-        folder: &Folder,
+        store: &Store,
         turn: &mut Turn<'_>,
         memory: &mut Memory,
     ) -> Result<Self> {
@@ -45,13 +45,13 @@ impl Tail {
                 if turn.is_unchanged(&tail.view, &tail.seal_line) && tail.pin.is_unchanged() {
                     return Ok(tail);
                 }
-                tail.view = turn.view()?;
+                tail.view = turn.view_after(&tail.view)?;
                 if tail.catalog.fits(&tail.view) && !tail.catalog.is_far_behind(&tail.view) {
                     tail.catalog.catch_up(&tail.view, None)?;
                     tail.vault.catch_up()?;
                     tail
                 } else {
-                    Self::load(options, folder, turn)?
+                    Self::load(options, store, turn)?
                 }
             }
             None => {
@@ -60,26 +60,26 @@ impl Tail {
                     let view = turn.view()?;
                     turn.rewrite(&view, position)?;
                 }
-                Self::load(options, folder, turn)?
+                Self::load(options, store, turn)?
             }
         };
         tail.settle(options, turn, memory).map(|()| tail)
     }
 
-    fn load(options: &Options, folder: &Folder, turn: &mut Turn<'_>) -> Result<Self> {
+    fn load(options: &Options, store: &Store, turn: &mut Turn<'_>) -> Result<Self> {
         let keyring = Keyring::new(options)?;
         let mut view = turn.view()?;
         if view.is_empty() {
             let vanished = |it| predecessor(&keyring, Some(it), "it vanished from this place");
-            create(&keyring, folder, turn, keyring.pinned_at(folder)?.map(vanished))?;
+            create(&keyring, store, turn, keyring.pinned_at(store)?.map(vanished))?;
             view = turn.view()?;
         }
         let first = catalog::genesis(&view)?.0.keys;
-        let (keys, pinned) =
-            (keyring.of(&first.fingerprint), keyring.check_pinned(folder, &first)?);
+        let (keys, pinned) = (keyring.of(&first.fingerprint), keyring.check_pinned(store, &first)?);
         if !keys.0.exists() && options.signing_key.is_none() && options.root_key.is_none() {
             return Err(keys.missing(Role::Signing, None));
         }
+        crate::disk::create_folder(&keys.0, true)?;
         let catalog = Self::newest_catalog(&keys, &view, turn)?;
         Ok(Self {
             vault: Vault::open(&keys)?,
@@ -99,9 +99,9 @@ impl Tail {
 
     /// The newest snapshot, caught up; or a catalog built afresh if that does not fit.
     pub fn newest_catalog(keys: &StreamKeys, view: &View, turn: &mut Turn<'_>) -> Result<Catalog> {
-        let folder = keys.catalog();
+        let store = keys.catalog();
         let mut catalog =
-            Catalog::load(&folder, view).map_or_else(|| Catalog::begin(&folder, view), Ok)?;
+            Catalog::load(&store, view).map_or_else(|| Catalog::begin(&store, view), Ok)?;
         let mut make_durable = || turn.append(&mut view.clone(), &[], true);
         catalog.catch_up(view, Some(&mut make_durable))?;
         if catalog.is_due() {

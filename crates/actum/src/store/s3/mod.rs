@@ -1,0 +1,188 @@
+//! A stream in an S3-compatible bucket.
+//!
+//! ```text
+//! commits/9999999/999/999999   one commit, named by its start counted down, so the newest lists first
+//! packs/SIZE/START             a copy of exactly SIZE bytes of the stream, to read in one request
+//! waiting/…                    a writer lost a race at this position, and asks for room
+//! probes/…                     what showed that the bucket enforces create-only PUTs
+//! ```
+//!
+//! A commit is never overwritten or deleted, so however late a PUT is, its name is still taken.
+
+mod objects;
+mod packs;
+mod room;
+mod transport;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use super::Address;
+use super::shared::{CHUNK, Piece, Service, View};
+use crate::{Code, Error, Result};
+use objects::Objects;
+
+/// How many requests one read may have under way.
+const PARALLEL: usize = 16;
+/// How many commits a writer expects to have missed.
+const NEAR: usize = 48;
+const LAST_POSITION: u64 = 9_999_999_999_999_999;
+
+pub struct Bucket {
+    objects: Objects,
+    proved: AtomicBool,
+    pace: Mutex<room::Pace>,
+    packer: Mutex<packs::Packer>,
+}
+
+/// The slashes keep folders small, for servers such as MinIO that list by reading one.
+fn name(folder: &str, position: u64) -> String {
+    let digits = format!("{:016}", LAST_POSITION.saturating_sub(position));
+    format!("{folder}/{}/{}/{}", &digits[..7], &digits[7..10], &digits[10..])
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What `work` makes of each item, in order, with several under way at once.
+fn in_parallel<I: Sync, T: Send>(
+    items: &[I],
+    work: impl Fn(&I) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let (next, done) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+    let take_some = || {
+        while let at = next.fetch_add(1, Ordering::Relaxed)
+            && let Some(item) = items.get(at)
+        {
+            let result = work(item).inspect_err(|_| next.store(items.len(), Ordering::Relaxed));
+            lock(&done).push((at, result));
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 1..items.len().min(PARALLEL) {
+            // If no thread can be had, this one does the work.
+            let _ = thread::Builder::new().spawn_scoped(scope, take_some);
+        }
+        take_some();
+    });
+    let mut done = done.into_inner().unwrap_or_else(PoisonError::into_inner);
+    done.sort_unstable_by_key(|(at, _)| *at);
+    done.into_iter().map(|(_, result)| result).collect()
+}
+
+impl Bucket {
+    pub fn new(address: &Address) -> Result<Self> {
+        Ok(Self {
+            objects: Objects::new(address)?,
+            proved: AtomicBool::new(false),
+            pace: Mutex::default(),
+            packer: Mutex::default(),
+        })
+    }
+
+    /// The extents of the newest objects in `folder` that start `before` a position, newest first,
+    /// up to the first for which `enough`, given its start and their number.
+    fn newest(
+        &self,
+        folder: &str,
+        before: Option<u64>,
+        page: usize,
+        enough: impl Fn(u64, usize) -> bool,
+    ) -> Result<Vec<Range<u64>>> {
+        let (mut extents, after) = (Vec::new(), before.map(|it| name(folder, it)));
+        self.objects.list(folder, after.as_deref(), page, |found, size| {
+            let start =
+                found.replace('/', "").parse().ok().and_then(|it| LAST_POSITION.checked_sub(it));
+            let start = start.filter(|it| name(folder, *it)[folder.len() + 1..] == *found);
+            extents.extend(start.map(|start| start..start + size));
+            start.is_none_or(|start| !enough(start, extents.len()))
+        })?;
+        Ok(extents)
+    }
+
+    fn commits(&self, newest_first: &[Range<u64>]) -> Result<Vec<Piece>> {
+        let get = |it: &Range<u64>| {
+            Ok(self.objects.get(&name("commits", it.start), None)?.map(|bytes| (it.start, bytes)))
+        };
+        Ok(in_parallel(newest_first, get)?.into_iter().rev().flatten().collect())
+    }
+
+    /// The commits that overlap `range`.
+    fn commits_in(&self, range: Range<u64>) -> Result<Vec<Piece>> {
+        // No commit is shorter than its seal.
+        let page = ((range.end - range.start) / 256 + 2).min(1000) as usize;
+        self.commits(
+            &self.newest("commits", Some(range.end), page, |start, _| start <= range.start)?,
+        )
+    }
+
+    /// Fails unless the bucket refuses to create an object twice. Before a stream's first commit it
+    /// must also let only one of several racing requests through.
+    fn prove(&self, is_new: bool) -> Result<()> {
+        if self.proved.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let random = || rand::random::<u128>().to_string();
+        let create = |name: &str| self.objects.create(name, random().as_bytes());
+        let mut enforced = !(create("probes/twice")? && create("probes/twice")?);
+        if enforced && is_new {
+            let name = format!("probes/{}", random());
+            let winners = in_parallel(&[(); 8], |()| create(&name))?;
+            enforced = winners.into_iter().filter(|won| *won).count() <= 1;
+        }
+        self.proved.store(enforced, Ordering::Relaxed);
+        enforced.then_some(()).ok_or_else(|| {
+            let message = format!(
+                "{} let two create-only PUTs (If-None-Match: *) of one object succeed, so writers \
+                 could overwrite each other; use a store that enforces conditional writes",
+                self.objects.shown
+            );
+            Error::new(Code::Unavailable, message)
+        })
+    }
+}
+
+impl Service for Bucket {
+    fn end(&self) -> Result<u64> {
+        Ok(self.newest("commits", None, 1, |_, _| true)?.first().map_or(0, |it| it.end))
+    }
+
+    fn since(&self, position: u64) -> Result<(u64, Vec<Piece>)> {
+        let mut new =
+            self.newest("commits", None, NEAR, |start, count| start <= position || count == NEAR)?;
+        let end = new.first().map_or(0, |it| it.end);
+        new.retain(|it| it.start >= position && end <= position + CHUNK);
+        Ok((end, self.commits(&new)?))
+    }
+
+    fn ends_at(&self, position: u64) -> Result<bool> {
+        Ok(!self.objects.exists(&name("commits", position))?)
+    }
+
+    fn read(&self, range: Range<u64>, end: u64) -> Result<Vec<Piece>> {
+        self.read_packed(range, end, &packs::SIZES)
+    }
+
+    fn append(&self, position: u64, commit: &[u8]) -> Result<bool> {
+        self.prove(position == 0)?;
+        self.leaving_room(position, || self.objects.create(&name("commits", position), commit))
+    }
+
+    fn ask_for_room(&self, position: u64, losses: u32) -> Result<()> {
+        if losses.is_multiple_of(2) {
+            self.objects.create(&name("waiting", position), &[])?;
+        }
+        Ok(())
+    }
+
+    fn appended(self: Arc<Self>, position: u64, view: &View) {
+        self.pack_soon(position, view);
+    }
+
+    fn finish(&self) {
+        self.await_packs();
+    }
+}
