@@ -3,6 +3,7 @@
 mod commands;
 pub mod describe;
 pub mod files;
+pub mod filters;
 pub mod output;
 
 use std::ffi::OsString;

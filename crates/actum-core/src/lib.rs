@@ -4,9 +4,11 @@
 //! trust. `docs/format.md` specifies the same rules in prose.
 //!
 //! To audit the verifier, read [`entry`], [`tree`] and [`checkpoint`] for the pieces, then
-//! [`verify`], [`keys`] and [`approvals`] for the checks. [`receipt`] applies them to one decision.
+//! [`verify`], [`keys`] and [`approvals`] for the checks. [`receipt`] applies them to one decision,
+//! and [`audit`] to many.
 
 pub mod approvals;
+pub mod audit;
 pub mod canonical;
 pub mod checkpoint;
 pub mod entry;

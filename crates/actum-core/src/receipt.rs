@@ -87,7 +87,8 @@ impl std::fmt::Display for Receipt {
 pub fn looks_like(bytes: &[u8]) -> bool {
     let start = &bytes[..bytes.len().min(100)];
     let has = |part: &[u8]| memchr::memmem::find(start, part).is_some();
-    has(br#""actum_receipt""#) || has(br#""checkpoint":"actum/"#)
+    (has(br#""actum_receipt""#) || has(br#""checkpoint":"actum/"#))
+        && !crate::audit::looks_like(bytes)
 }
 
 /// Verifies a receipt's bytes. Like a stream's, any change to them fails.
@@ -120,8 +121,17 @@ fn newer(bytes: &[u8], trust: Option<Fingerprint>) -> Option<Problem> {
     }
     let later: Later<'_> =
         serde_json::from_slice(bytes.get(..MAX_RECEIPT).unwrap_or(bytes)).ok()?;
+    announced(later.entries.iter().filter_map(|it| Some(it.get("entry")?.get())), trust)
+}
+
+/// The problem, if the root key announces a later format in one of these entries.
+pub(crate) fn announced(
+    entries: impl Iterator<Item = impl AsRef<str>>,
+    trust: Option<Fingerprint>,
+) -> Option<Problem> {
     let mut keys: Option<Keys> = None;
-    for line in later.entries.iter().filter_map(|it| it.get("entry")).map(|it| it.get()) {
+    for line in entries {
+        let line = line.as_ref();
         if let Some(format) = announced_format(line.as_bytes(), keys.as_ref(), trust) {
             return Some(Problem::newer_format(0, format));
         }
@@ -135,7 +145,11 @@ fn newer(bytes: &[u8], trust: Option<Fingerprint>) -> Option<Problem> {
 }
 
 fn altered(cause: impl std::fmt::Display) -> Problem {
-    Problem { fault: Fault::Altered, entry: None, message: format!("the receipt {cause}") }
+    changed("receipt", cause)
+}
+
+pub(crate) fn changed(holder: &str, cause: impl std::fmt::Display) -> Problem {
+    Problem { fault: Fault::Altered, entry: None, message: format!("the {holder} {cause}") }
 }
 
 fn read(bytes: &[u8]) -> Result<Receipt, Problem> {
@@ -168,49 +182,83 @@ fn damaged_entry(bytes: &[u8]) -> Option<u64> {
     })
 }
 
+/// Checks a selection of a stream's entries against one checkpoint, in order.
+#[derive(Debug)]
+pub(crate) struct Proofs {
+    /// What holds the entries, for messages.
+    holder: &'static str,
+    pub(crate) checkpoint: SignedCheckpoint,
+    pub(crate) keys: Keys,
+    approvals: Approvals,
+    last: Option<u64>,
+}
+
+impl Proofs {
+    /// Starts with the keys of `first`, which has still to go through [`Proofs::check`].
+    pub(crate) fn begin(
+        holder: &'static str,
+        format: u64,
+        checkpoint: &str,
+        first: &Entry,
+    ) -> Result<Self, Problem> {
+        let checkpoint = SignedCheckpoint::parse(checkpoint)
+            .map_err(|cause| changed(holder, format!("has a damaged checkpoint: {cause}")))?;
+        if format != FORMAT {
+            return Err(changed(holder, "names a format version that its stream does not have"));
+        }
+        let keys = Keys::begin(first).map_err(|cause| Problem::tampered(0, cause))?;
+        Ok(Self { holder, checkpoint, keys, approvals: Approvals::default(), last: None })
+    }
+
+    /// Gives the next entry and its revealed fields. They count only after [`Proofs::finish`].
+    pub(crate) fn check(&mut self, proved: Proved) -> Result<(Entry, Vec<(Text, Value)>), Problem> {
+        let (Proved { entry, proof, fields }, tree) = (proved, self.checkpoint.checkpoint);
+        let seq = entry.header.seq;
+        let leaf = leaf_hash(entry.spelt().as_bytes());
+        if !check_inclusion(leaf, seq, tree.size, &proof, &tree.root) {
+            let cause = "its proof does not lead to the checkpoint: one of the three was changed";
+            return Err(Problem::tampered(seq, cause));
+        }
+        if self.last.replace(seq) >= Some(seq) {
+            return Err(Problem::tampered(seq, "it is out of order"));
+        }
+        if seq > 0 {
+            self.keys.apply(&entry).map_err(|cause| Problem::tampered(seq, cause))?;
+        }
+        let applied = self.approvals.apply(&self.keys.fingerprint, &entry);
+        applied.map_err(|cause| Problem::about(Fault::Invalid, seq, &cause))?;
+        let revealed = reveal(&entry, fields).ok_or_else(|| {
+            Problem::tampered(seq, "the revealed values are not the ones that it committed to")
+        })?;
+        Ok((entry, revealed))
+    }
+
+    /// Checks that the key which the entries leave in force signed the checkpoint.
+    pub(crate) fn finish(&self) -> Result<(), Problem> {
+        let signed = self.checkpoint.checkpoint.fingerprint == self.keys.fingerprint
+            && self.checkpoint.is_signed_by(&self.keys.signing);
+        let cause = "has a checkpoint that the stream's signing key did not sign";
+        if signed { Ok(()) } else { Err(changed(self.holder, cause)) }
+    }
+}
+
 impl Receipt {
     fn check(self) -> Result<(Checked, Keys), Problem> {
-        let checkpoint = SignedCheckpoint::parse(&self.checkpoint)
-            .map_err(|cause| altered(format!("has a damaged checkpoint: {cause}")))?;
-        let tree = checkpoint.checkpoint;
         let first = self.entries.first().ok_or_else(|| altered("has no entries"))?;
-        if self.actum_receipt != FORMAT {
-            return Err(altered("names a format version that its stream does not have"));
-        }
-        let mut keys = Keys::begin(&first.entry).map_err(|cause| Problem::tampered(0, cause))?;
-        let mut approvals = Approvals::default();
+        let mut proofs =
+            Proofs::begin("receipt", self.actum_receipt, &self.checkpoint, &first.entry)?;
         let mut decision = Vec::new();
-        let mut last = None;
-        for Proved { entry, proof, fields } in self.entries {
-            let seq = entry.header.seq;
-            let leaf = leaf_hash(entry.spelt().as_bytes());
-            if !check_inclusion(leaf, seq, tree.size, &proof, &tree.root) {
-                let cause =
-                    "its proof does not lead to the checkpoint: one of the three was changed";
-                return Err(Problem::tampered(seq, cause));
-            }
-            if last.replace(seq) >= Some(seq) {
-                return Err(Problem::tampered(seq, "it is out of order"));
-            }
-            if seq > 0 {
-                keys.apply(&entry).map_err(|cause| Problem::tampered(seq, cause))?;
-            }
-            let applied = approvals.apply(&keys.fingerprint, &entry);
-            applied.map_err(|cause| Problem::about(Fault::Invalid, seq, &cause))?;
-            let revealed = reveal(&entry, fields).ok_or_else(|| {
-                Problem::tampered(seq, "the revealed values are not the ones that it committed to")
-            })?;
+        for proved in self.entries {
+            let (entry, revealed) = proofs.check(proved)?;
             if !matches!(entry.kind, Kind::Genesis(_) | Kind::Key(_)) {
                 decision.push((entry, revealed));
             }
         }
-        if tree.fingerprint != keys.fingerprint || !checkpoint.is_signed_by(&keys.signing) {
-            return Err(altered("has a checkpoint that the stream's signing key did not sign"));
-        }
+        proofs.finish()?;
         if !is_one_decision(&decision) {
             return Err(altered("does not hold the entries of exactly one decision"));
         }
-        Ok((Checked { checkpoint, decision }, keys))
+        Ok((Checked { checkpoint: proofs.checkpoint, decision }, proofs.keys))
     }
 
     /// The intent alone as a C2SP `tlog-proof`, with its leaf bytes as the `extra`.

@@ -40,6 +40,8 @@ mod disk;
 pub mod draft;
 mod erasure;
 mod error;
+#[cfg(feature = "export")]
+pub mod export;
 mod key_care;
 mod keys;
 mod lock;
@@ -61,9 +63,9 @@ mod writer;
 pub use actum_core as core;
 pub use actum_core::checkpoint::SignedCheckpoint;
 pub use actum_core::entry::{Answer, Status};
-pub use actum_core::receipt;
 pub use actum_core::verify::{Report, Trust, Verdict};
 pub use actum_core::{Fingerprint, Text, Time, Value};
+pub use actum_core::{audit, receipt};
 
 pub use approver::ApproverKey;
 pub use bulk::{BulkError, MAX_LINE};

@@ -9,6 +9,7 @@ mod completions;
 mod demo;
 mod deny;
 mod erase;
+mod export;
 mod fingerprint;
 mod hold;
 mod init;
@@ -54,6 +55,7 @@ commands! {
     Receipt => receipt,
     Fingerprint => fingerprint,
     Checkpoint => checkpoint,
+    Export => export,
 
     // Reading.
 

@@ -1,8 +1,9 @@
 //! `actum verify`.
 
-use std::io::Read;
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use actum::audit;
 use actum::core::checkpoint::MAX_NOTE;
 use actum::receipt::{self, MAX_RECEIPT, TLOG_PROOF_HEADER};
 use actum::{
@@ -13,7 +14,7 @@ use serde::Serialize;
 use crate::output::{self, say};
 use crate::{Context, Result, describe, files};
 
-/// Check that a stream or a receipt is as its writer signed it
+/// Check that a stream, a receipt or an audit report is as its writer signed it
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes:
   0  verified against a trusted key
@@ -36,6 +37,7 @@ pub struct Args {
 enum Evidence {
     Stream,
     Receipt,
+    Report,
     /// Something else, and what to do about it.
     Uncheckable(&'static str),
 }
@@ -56,6 +58,7 @@ fn recognise(path: &Path) -> actum::Result<Evidence> {
         .filter(|it| it.len() == 16)
         .and_then(|it| it.parse::<u64>().ok());
     Ok(match position {
+        _ if audit::looks_like(start.as_bytes()) => Evidence::Report,
         _ if receipt::looks_like(start.as_bytes()) => Evidence::Receipt,
         _ if start.contains(r#""kind":"genesis""#) || start.contains(r#""root_key":"#) => {
             Evidence::Stream
@@ -88,6 +91,7 @@ fn check(args: &Args, options: Options, json: bool) -> actum::Result<u8> {
             (options.open()?.verify_with(trust, output::follow(&bar))?, None)
         }
         Evidence::Receipt => check_receipt(&path, args.trust()?, &options.open()?)?,
+        Evidence::Report => return check_report(&path, args.trust()?, &options.open()?, json),
         Evidence::Uncheckable(why) => {
             return Err(Error::bad_input(format!("{} {why}", path.display())));
         }
@@ -97,14 +101,16 @@ fn check(args: &Args, options: Options, json: bool) -> actum::Result<u8> {
     Ok(report.verdict.exit_code())
 }
 
+/// What was typed after `--trust`.
+pub fn fingerprint(typed: Option<&str>) -> actum::Result<Option<Fingerprint>> {
+    typed.map(Fingerprint::from_typed).transpose().map_err(|cause| {
+        Error::bad_input(format!("--trust: {cause}, as `actum fingerprint` prints for the owner"))
+    })
+}
+
 impl Args {
     fn trust(&self) -> actum::Result<Trust> {
-        let typed = self.trust.as_deref().map(Fingerprint::from_typed).transpose();
-        let fingerprint = typed.map_err(|cause| {
-            Error::bad_input(format!(
-                "--trust: {cause}, as `actum fingerprint` prints for the owner"
-            ))
-        })?;
+        let fingerprint = fingerprint(self.trust.as_deref())?;
         let read = |path: &PathBuf| {
             SignedCheckpoint::from_saved(&files::read_text(path, MAX_NOTE)?).map_err(|cause| {
                 Error::bad_input(format!(
@@ -124,32 +130,80 @@ fn read_start(path: &Path, length: usize) -> actum::Result<Vec<u8>> {
     read.map(|_| bytes).map_err(|cause| Error::io("read", path, &cause))
 }
 
-fn check_receipt(
-    path: &Path,
+/// Checks a file against the fingerprint given, or else its own if this machine pinned that.
+fn check_file<T>(
     trust: Trust,
     log: &Log,
-) -> actum::Result<(Report, Option<Decision>)> {
+    check: impl Fn(Option<Fingerprint>) -> actum::Result<(Report, T)>,
+) -> actum::Result<(Report, T)> {
     if !trust.checkpoints.is_empty() {
         return Err(Error::bad_input(
             "only a stream can be checked against --checkpoint; leave it out",
         ));
     }
-    let bytes = read_start(path, MAX_RECEIPT + 1)?;
-    let (mut report, mut checked) = receipt::verify(&bytes, trust.fingerprint);
-    if let (None, Some(found)) = (trust.fingerprint, report.fingerprint)
-        && log.trusts(&found)?
-    {
-        (report, checked) = receipt::verify(&bytes, Some(found));
+    let checked = check(trust.fingerprint)?;
+    match (trust.fingerprint, checked.0.fingerprint) {
+        (None, Some(found)) if log.trusts(&found)? => check(Some(found)),
+        _ => Ok(checked),
     }
+}
+
+fn check_receipt(
+    path: &Path,
+    trust: Trust,
+    log: &Log,
+) -> actum::Result<(Report, Option<Decision>)> {
+    let bytes = read_start(path, MAX_RECEIPT + 1)?;
+    let (report, checked) = check_file(trust, log, |trust| Ok(receipt::verify(&bytes, trust)))?;
     Ok((report, checked.as_ref().map(Decision::from_receipt)))
 }
 
-fn print(
-    path: &Path,
-    report: &Report,
-    decision: Option<&Decision>,
-    json: bool,
-) -> std::io::Result<()> {
+fn check_report(path: &Path, trust: Trust, log: &Log, json: bool) -> actum::Result<u8> {
+    let (report, checked) = check_file(trust, log, |trust| {
+        let file = BufReader::with_capacity(1 << 16, files::open(path)?);
+        audit::verify(file, trust).map_err(|cause| Error::io("read", path, &cause))
+    })?;
+    let _ = match &checked {
+        Some(checked) => print_report(path, &report, checked, json),
+        None => print(path, &report, None, json),
+    };
+    Ok(report.verdict.exit_code())
+}
+
+fn print_report(path: &Path, report: &Report, it: &audit::Checked, json: bool) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Shown<'a> {
+        #[serde(flatten)]
+        report: &'a Report,
+        decisions: u64,
+        withheld: u64,
+        caveat: &'static str,
+        unproved: &'a actum::Value,
+    }
+    let audit::Checked { decisions, withheld, ref unproved, .. } = *it;
+    if json {
+        return output::json(&Shown {
+            report,
+            decisions,
+            withheld,
+            caveat: audit::CAVEAT,
+            unproved,
+        });
+    }
+    print(path, report, None, false)?;
+    let size = output::count(it.checkpoint.checkpoint.size, "entry");
+    say!("\nThe report holds {} from a stream of {size}.", output::count(decisions, "decision"))?;
+    if withheld > 0 {
+        say!("It does not show the values of {}.", output::count(withheld, "entry"))?;
+    }
+    say!("{}", audit::CAVEAT)?;
+    if unproved.get("verdict").and_then(|it| it.as_str()) == Some(Verdict::Tampered.as_str()) {
+        say!("Its exporter says that the stream is damaged beyond these entries.")?;
+    }
+    Ok(())
+}
+
+fn print(path: &Path, report: &Report, decision: Option<&Decision>, json: bool) -> io::Result<()> {
     #[derive(Serialize)]
     struct Shown<'a> {
         #[serde(flatten)]

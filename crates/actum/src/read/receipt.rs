@@ -82,6 +82,16 @@ impl Reader {
     pub fn proved(
         &self,
         seq: u64,
+        reveals: impl FnMut(&str) -> bool,
+    ) -> Result<(Proved, Option<super::Hidden>)> {
+        self.proved_by(seq, || self.prove(seq), reveals)
+    }
+
+    /// As [`Reader::proved`], for a caller with a quicker way to the proof.
+    pub(crate) fn proved_by(
+        &self,
+        seq: u64,
+        prove: impl FnOnce() -> Result<Vec<actum_core::Hash>>,
         mut reveals: impl FnMut(&str) -> bool,
     ) -> Result<(Proved, Option<super::Hidden>)> {
         let (stored, bytes) = self.stored(seq)?;
@@ -106,6 +116,6 @@ impl Reader {
         if shown.iter().all(|field| field.name.is_none()) {
             shown.clear();
         }
-        Ok((Proved { entry: stored.entry, proof: self.prove(seq)?, fields: shown }, opened.err()))
+        Ok((Proved { entry: stored.entry, proof: prove()?, fields: shown }, opened.err()))
     }
 }
