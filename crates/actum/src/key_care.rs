@@ -32,6 +32,19 @@ struct Bundle {
     checkpoint: Option<String>,
 }
 
+fn can_verify(kind: &ssh_key::Algorithm) -> bool {
+    use ssh_key::Algorithm::{Ecdsa, Ed25519, Rsa, SkEcdsaSha2NistP256, SkEd25519};
+    use ssh_key::EcdsaCurve::{NistP256, NistP384};
+    matches!(
+        kind,
+        Ed25519
+            | Rsa { .. }
+            | Ecdsa { curve: NistP256 | NistP384 }
+            | SkEd25519
+            | SkEcdsaSha2NistP256
+    )
+}
+
 fn absent(path: &Path) -> Result<std::path::PathBuf> {
     if path.exists() {
         return Err(Error::bad_input(format!(
@@ -112,6 +125,12 @@ impl Log {
     pub fn add_approver(&self, name: &str, public_key: &str) -> Result<Ack> {
         let key =
             ssh_key::PublicKey::from_openssh(public_key.trim_start_matches('\u{feff}').trim());
+        if let Some(kind) = key.as_ref().ok().map(|it| it.algorithm()).filter(|it| !can_verify(it))
+        {
+            return Err(Error::bad_input(format!(
+                "signatures by a {kind} key cannot be checked; use Ed25519, RSA, or ECDSA P-256 or P-384"
+            )));
+        }
         let key = key.and_then(|key| ssh_key::PublicKey::from(key.key_data().clone()).to_openssh());
         let key = key.map_err(|_| {
             Error::bad_input("that is not an OpenSSH public key; give the `.pub` file")
