@@ -17,6 +17,7 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct Answering {
     /// The request, as `actum pending` shows it
+    #[arg(value_parser = str::parse::<Ref>)]
     request: Ref,
     /// Your OpenSSH private key, or the public half of one in ssh-agent [default: ask ssh-agent]
     #[arg(long, value_name = "FILE")]

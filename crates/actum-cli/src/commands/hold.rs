@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long, group = "what")]
     list: bool,
     /// Lift this hold
-    #[arg(long, group = "what", value_name = "HOLD")]
+    #[arg(long, group = "what", value_name = "HOLD", value_parser = str::parse::<Ref>)]
     release: Option<Ref>,
     /// Why it is placed; this is recorded encrypted
     #[arg(long, value_name = "TEXT", conflicts_with_all = ["list", "release"])]

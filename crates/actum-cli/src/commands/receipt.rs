@@ -12,6 +12,7 @@ use crate::{Context, Result, files};
 #[derive(clap::Args)]
 pub struct Args {
     /// The decision: its intent's sequence number or id
+    #[arg(value_parser = str::parse::<Ref>)]
     id: Ref,
     /// The file to write; `-` is standard output
     #[arg(short, long, value_name = "FILE", default_value = "-")]

@@ -1,0 +1,12 @@
+//! The command, through its real binary.
+
+mod approvals;
+mod c2sp;
+mod care;
+mod common;
+mod faults;
+mod manual;
+mod recording;
+mod rules;
+mod running;
+mod verifying;
