@@ -4,6 +4,7 @@ mod commands;
 pub mod describe;
 pub mod files;
 pub mod filters;
+pub mod lines;
 pub mod output;
 
 use std::ffi::OsString;

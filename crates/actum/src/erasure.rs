@@ -55,7 +55,7 @@ impl Log {
     /// Destroys the keys and the name of `subject`, and records that it did. The stream still
     /// verifies, and their decisions read as erased. Copies of the keys elsewhere are not reached.
     pub fn erase(&self, subject: &str) -> Result<Ack> {
-        self.transact(false, |commit| {
+        let ack = self.transact(false, |commit| {
             let mut ack = None;
             for known in handles(commit, subject)? {
                 check_holds(commit, |held| held.is_none_or(|held| held == known.0))?;
@@ -68,7 +68,16 @@ impl Log {
             }
             let ack = ack.expect("a subject has a handle");
             carry_out(commit).map(|()| ack)
-        })
+        })?;
+        #[cfg(feature = "index")]
+        self.purge_index().map_err(|cause| {
+            let message = format!(
+                "the subject is erased, but the index may still hold digests of their targets; \
+                 delete the cache folder ({cause})"
+            );
+            Error { message, ..cause }
+        })?;
+        Ok(ack)
     }
 
     /// Erases the values of every whole month (UTC) before `time`. Also gives the start of the

@@ -42,6 +42,8 @@ mod erasure;
 mod error;
 #[cfg(feature = "export")]
 pub mod export;
+#[cfg(feature = "index")]
+mod index;
 mod key_care;
 mod keys;
 mod lock;

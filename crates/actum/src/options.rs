@@ -32,6 +32,12 @@ pub struct Options {
     pub handling: Handling,
     /// How to reach the stream, if it is behind a server. The rules are then the server's.
     pub connection: Connection,
+    /// What gives entries their times, so that a test can choose them.
+    #[doc(hidden)]
+    pub clock: fn() -> crate::Time,
+    /// How many entries a block of the index has, so that a test can have many with few.
+    #[doc(hidden)]
+    pub index_block: u64,
 }
 
 /// Where the rules come from. The file is read again whenever it changes.
@@ -65,6 +71,8 @@ impl Default for Options {
             root_key: path_from("ACTUM_ROOT_KEY"),
             handling: Handling::default(),
             connection: Connection::default(),
+            clock: crate::writer::now,
+            index_block: 8192,
         }
     }
 }

@@ -15,10 +15,15 @@ mod hold;
 mod init;
 mod keys;
 mod pending;
+mod query;
 mod receipt;
 mod recover;
 mod run;
 mod serve;
+mod sessions;
+mod show;
+mod stats;
+mod tail;
 mod token;
 pub mod verify;
 
@@ -58,6 +63,11 @@ commands! {
     Export => export,
 
     // Reading.
+    Query => query,
+    Stats => stats,
+    Sessions => sessions,
+    Show => show,
+    Tail => tail,
 
     // Authority and care.
     Check => check,

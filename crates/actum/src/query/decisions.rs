@@ -71,7 +71,7 @@ impl Search {
             Some(cursor) if filter.newest_first => 0..cursor.min(reader.size()),
             cursor => cursor.map_or(0, |it| it.saturating_add(1))..reader.size(),
         };
-        let route = self.source(&reader, filter.complete)?.decisions(&plan);
+        let route = self.source(&reader, filter.complete)?.route(&plan, false)?;
         let visit = move |reader: &Reader, run: &Run, stored: &Stored| {
             Ok(match plan.judge(reader, run, stored)? {
                 Match::No => None,

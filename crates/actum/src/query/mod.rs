@@ -7,7 +7,7 @@
 mod condition;
 mod decisions;
 pub(crate) mod facts;
-mod filter;
+pub(crate) mod filter;
 mod item;
 pub(crate) mod plan;
 pub(crate) mod sessions;

@@ -96,6 +96,14 @@ impl Plan {
         patterns.iter().any(|it| it.is_some()) || self.status.is_some() || self.condition.is_some()
     }
 
+    /// Whether a decision's [`Facts`] are enough to judge it.
+    #[cfg(feature = "index")]
+    pub fn needs_only_facts(&self) -> bool {
+        [&self.target, &self.session, &self.trace, &self.input].iter().all(|it| it.is_none())
+            && self.subject.is_none()
+            && self.condition.is_none()
+    }
+
     pub fn admits_time(&self, time: Time) -> bool {
         self.period.contains(&time.micros())
     }

@@ -119,7 +119,7 @@ impl Search {
             || inner.subject.is_some()
             || inner.trace.is_some()
         {
-            let (route, having) = (source.decisions(&inner), having.insert(HashSet::default()));
+            let (route, having) = (source.route(&inner, false)?, having.insert(HashSet::default()));
             let visit = move |reader: &Reader, run: &Run, stored: &Stored| {
                 let session = stored.entry.context().and_then(|it| it.session.clone());
                 let Some(session) = session else { return Ok(None) };

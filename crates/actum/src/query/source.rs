@@ -1,4 +1,5 @@
 //! Choosing between the index and a scan.
+#![cfg_attr(not(feature = "index"), allow(unused_variables))]
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,46 +13,59 @@ use crate::{Reader, Result};
 
 pub(crate) enum Source {
     Scan(Arc<Reader>),
+    #[cfg(feature = "index")]
+    Index(Arc<crate::index::Index>),
 }
 
 impl Search {
-    pub(super) fn source(&self, reader: &Arc<Reader>, _complete: bool) -> Result<Source> {
-        let _ = &self.progress;
+    pub(super) fn source(&self, reader: &Arc<Reader>, complete: bool) -> Result<Source> {
+        let progress = &*self.progress;
+        #[cfg(feature = "index")]
+        if !complete && let Some(index) = crate::index::Index::open(&self.log, reader, progress)? {
+            return Ok(Source::Index(Arc::new(index)));
+        }
         Ok(Source::Scan(reader.clone()))
     }
 }
 
 impl Source {
-    /// The way to every intent that may match.
-    pub fn decisions(&self, _plan: &Plan) -> Route {
-        Route::Scan
-    }
-
-    /// The way to every entry, of any kind, that may match.
-    pub fn entries(&self, _plan: &Plan) -> Route {
-        Route::Scan
+    /// The way to every intent that may match, or with `any_kind` to every entry that may.
+    pub fn route(&self, plan: &Plan, any_kind: bool) -> Result<Route> {
+        match self {
+            Self::Scan(_) => Ok(Route::Scan),
+            #[cfg(feature = "index")]
+            Self::Index(index) => index.route(plan, any_kind),
+        }
     }
 
     /// Counts what can be counted without reading it, and gives the way to the rest.
-    pub fn count(&self, _plan: &Plan, counter: &mut Counter) -> Result<Route> {
-        let _ = counter.period_around(0);
-        Ok(Route::Scan)
+    pub fn count(&self, plan: &Plan, counter: &mut Counter) -> Result<Route> {
+        match self {
+            Self::Scan(_) => Ok(Route::Scan),
+            #[cfg(feature = "index")]
+            Self::Index(index) => index.count(plan, counter),
+        }
     }
 
     /// The sessions that begin in `range` and are `wanted`, going by their first entries.
     pub fn sessions(
         self,
-        _plan: &Plan,
-        _range: Range<u64>,
+        plan: &Plan,
+        range: Range<u64>,
         backwards: bool,
         wanted: impl Fn(&SessionInfo) -> bool + Send + 'static,
     ) -> Result<Listing> {
-        let Self::Scan(reader) = self;
-        let mut gathered = Gathered::default();
-        for found in Walk::new(reader.clone(), Route::Scan, 0..reader.size(), false, part) {
-            gathered.add(found?);
+        match self {
+            Self::Scan(reader) => {
+                let mut gathered = Gathered::default();
+                for found in Walk::new(reader.clone(), Route::Scan, 0..reader.size(), false, part) {
+                    gathered.add(found?);
+                }
+                let sessions = gathered.sessions.into_iter().filter(wanted).map(Ok);
+                Ok(if backwards { Box::new(sessions.rev()) } else { Box::new(sessions) })
+            }
+            #[cfg(feature = "index")]
+            Self::Index(index) => index.sessions(plan, range, backwards, wanted),
         }
-        let sessions = gathered.sessions.into_iter().filter(wanted).map(Ok);
-        Ok(if backwards { Box::new(sessions.rev()) } else { Box::new(sessions) })
     }
 }

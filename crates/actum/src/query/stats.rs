@@ -144,6 +144,7 @@ pub(crate) struct Counter {
 
 impl Counter {
     /// The times that fall in the same groups as `time`.
+    #[cfg(feature = "index")]
     pub fn period_around(&self, time: i64) -> Range<i64> {
         let periods = self.periods.iter().map(|(step, _)| step.around(time));
         periods.fold(0..i64::MAX, |all, it| all.start.max(it.start)..all.end.min(it.end))

@@ -85,6 +85,25 @@ impl Reader {
         Ok(())
     }
 
+    /// Visits every entry in `range`, in order, on this thread.
+    #[cfg(feature = "index")]
+    pub(crate) fn each_in(
+        &self,
+        mut range: std::ops::Range<u64>,
+        mut visit: impl FnMut(&Run, &Stored) -> Result<()>,
+    ) -> Result<()> {
+        let mut seqs = Vec::new();
+        while !(seqs.is_empty() && range.is_empty()) {
+            if seqs.is_empty() {
+                seqs.extend(crate::query::walk::take(&mut range, TILE, false));
+            }
+            let (run, read) = self.run(&mut seqs, false);
+            read?;
+            run.entries.iter().try_for_each(|stored| visit(&run, stored))?;
+        }
+        Ok(())
+    }
+
     /// Looks at entry `seq` and its bytes, which need no reading if `run` has them.
     pub(crate) fn near<T>(
         &self,

@@ -70,7 +70,7 @@ impl<'a> Commit<'a> {
             store,
             memory,
             mark: None,
-            now: super::now(),
+            now: (options.clock)(),
             bytes: Vec::with_capacity(2048),
             body: Vec::new(),
             fragments: Vec::new(),

@@ -1,0 +1,109 @@
+//! Decisions and other entries, one to a line.
+
+use std::fmt::{self, Display};
+
+use actum::query::Item;
+use actum::{Decision, Time, Value};
+
+use crate::describe::status_style;
+use crate::output::{BOLD, DIM, WARN, safe};
+
+/// How many characters of a value a line shows. `show` and `--json` give all of it.
+const BRIEF: usize = 80;
+
+/// A time to the second, in UTC.
+pub fn time(time: Time) -> impl Display {
+    time.timestamp().strftime("%Y-%m-%dT%H:%M:%SZ")
+}
+
+/// A length of time, in the unit that suits it.
+pub fn duration(ms: f64) -> String {
+    match ms {
+        ..10.0 => format!("{ms:.1} ms"),
+        ..1000.0 => format!("{ms:.0} ms"),
+        ..120_000.0 => format!("{:.1} s", ms / 1000.0),
+        ..7_200_000.0 => format!("{:.0} min", ms / 60_000.0),
+        _ => format!("{:.1} h", ms / 3_600_000.0),
+    }
+}
+
+fn brief(value: &Value) -> impl Display {
+    let mut text = value.to_string();
+    if let Some((end, _)) = text.char_indices().nth(BRIEF) {
+        text.replace_range(end.., "…");
+    }
+    safe(text)
+}
+
+fn members(f: &mut fmt::Formatter<'_>, object: &Value) -> fmt::Result {
+    let mut members = object.members().iter();
+    members.try_for_each(|(name, value)| write!(f, " {DIM}{}={DIM:#}{}", safe(name), brief(value)))
+}
+
+/// What was called, on whose authority.
+fn call(f: &mut fmt::Formatter<'_>, it: &Decision) -> fmt::Result {
+    write!(f, "{}  {BOLD}{}{BOLD:#}", safe(&it.agent), safe(&it.action))?;
+    it.target.iter().try_for_each(|target| write!(f, " {}", safe(target)))?;
+    members(f, &it.args)?;
+    it.values.iter().try_for_each(|why| write!(f, " {DIM}(values: {why}){DIM:#}"))?;
+    it.policy.iter().try_for_each(|policy| write!(f, "  {DIM}under{DIM:#} {}", safe(policy)))?;
+    it.approvals.iter().try_for_each(|it| {
+        let how = if it.signed { "signed" } else { "reported, not signed" };
+        write!(f, "  [{how}: {} by {}]", it.answer, safe(&it.by))
+    })
+}
+
+fn place(f: &mut fmt::Formatter<'_>, seq: u64, at: Time) -> fmt::Result {
+    write!(f, "{DIM}{seq:>8}  {}{DIM:#}  ", time(at))
+}
+
+fn status(f: &mut fmt::Formatter<'_>, it: &Decision) -> fmt::Result {
+    let style = status_style(it.status);
+    write!(f, "{style}{:<8}{style:#} ", it.status)
+}
+
+/// A decision, as a query lists it.
+pub fn decision(it: &Decision) -> impl Display {
+    fmt::from_fn(move |f| {
+        place(f, it.seq, it.time)?;
+        status(f, it)?;
+        call(f, it)
+    })
+}
+
+/// An entry of any kind. In a `live` tail an intent is only the start of its decision.
+pub fn item(it: &Item, live: bool) -> impl Display {
+    fmt::from_fn(move |f| {
+        place(f, it.seq, it.time)?;
+        let indent = "│ ".repeat(it.depth.min(20) as usize);
+        let Some(decision) = &it.decision else {
+            let kind = match it.kind.as_str() {
+                "session_start" => "start",
+                "session_end" => "end",
+                "model_call" => "model",
+                other => other,
+            };
+            let shown = ["agent", "model", "name", "by", "answer"].map(|name| it.text(name));
+            let session = it.text("session").filter(|_| it.kind.starts_with("session"));
+            let names: Vec<&str> = shown.into_iter().chain([session]).flatten().collect();
+            write!(f, "{DIM}{kind:<8} {indent}{DIM:#}{}", safe(names.join("  ")))?;
+            members(f, &it.fields)?;
+            return it.values.iter().try_for_each(|why| write!(f, " {DIM}(values: {why}){DIM:#}"));
+        };
+        let ended = it.kind == "outcome" || (it.kind == "intent" && !live);
+        match it.kind.as_str() {
+            _ if ended => status(f, decision)?,
+            "request" => write!(f, "{WARN}{:<8}{WARN:#} ", "request")?,
+            _ => write!(f, "{DIM}{:<8}{DIM:#} ", "intent")?,
+        }
+        write!(f, "{DIM}{indent}{DIM:#}")?;
+        call(f, decision)?;
+        for value in [&decision.result, &decision.error].into_iter().filter(|_| ended) {
+            if *value != Value::Null {
+                write!(f, "  {DIM}→{DIM:#} {}", brief(value))?;
+            }
+        }
+        let took = decision.duration_ms.filter(|_| ended).map(duration);
+        took.iter().try_for_each(|took| write!(f, "  {DIM}{took}{DIM:#}"))
+    })
+}
