@@ -94,6 +94,12 @@ impl<R: Read> Lines<R> {
                 .map(|it| it.trim_start_matches('\u{feff}').trim())
             {
                 Ok("") => Ok(None),
+                Ok(json) if !json.starts_with('{') || !json.ends_with('}') => {
+                    Err(Error::bad_input(
+                        "it is cut short, or is not valid JSON Lines; write one whole JSON object on each \
+                     line, as `jq -c` does",
+                    ))
+                }
                 Ok(json) => Draft::from_json(json).map(Some),
                 Err(_) => Err(Error::bad_input("it is not UTF-8; save the file as UTF-8")),
             },
