@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use actum::{Answer, ApproverKey, Code, Error, Pending, Reader, Ref};
+use actum::{Answer, ApproverKey, Code, Error, Log, Pending, Ref};
 
 use crate::output::{self, safe_path, say};
 use crate::{Context, Result, describe, files};
@@ -40,8 +40,7 @@ pub fn run(args: Args, context: &Context) -> Result {
 impl Answering {
     pub fn give(self, answer: Answer, context: &Context) -> Result {
         let log = context.log()?;
-        let reader = log.read()?;
-        let request = reader.request(&self.request)?;
+        let request = log.request(&self.request)?;
         // Whoever is asked must see the call, wherever the output is going.
         if output::is_interactive() {
             output::remark(format_args!("{}\n", describe::request(&request)));
@@ -53,10 +52,10 @@ impl Answering {
         output::confirm_on_terminal(question, self.yes)?;
         let key = match &self.key {
             Some(path) => ApproverKey::from_file(path, || self.passphrase(path))?,
-            None => key_in_agent(&reader, &request)?,
+            None => key_in_agent(&log, &request)?,
         };
         let ack = log.answer(&request, answer, &key, self.reason.as_deref())?;
-        let now = log.read()?.request(&request.call.seq.into());
+        let now = log.request(&request.call.seq.into());
         let state = match (answer, now) {
             (Answer::Denied, _) => "Denied: the call will be refused",
             (_, Ok(now)) if !now.approved => "Approved, and still short of its quorum",
@@ -85,9 +84,10 @@ impl Answering {
 }
 
 /// The one key in ssh-agent that may answer `request`.
-fn key_in_agent(reader: &Reader, request: &Pending) -> actum::Result<ApproverKey> {
+fn key_in_agent(log: &Log, request: &Pending) -> actum::Result<ApproverKey> {
+    let approvers = log.approvers()?;
     let may_answer = |key: &ApproverKey| {
-        let owner = reader.approvers().iter().find(|(_, listed)| **listed == key.public_key());
+        let owner = approvers.iter().find(|(_, listed)| **listed == key.public_key());
         owner.is_some_and(|(name, _)| {
             request.approvers.is_empty() || request.approvers.contains(name)
         })

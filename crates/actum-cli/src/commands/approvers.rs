@@ -52,11 +52,11 @@ pub fn run(args: Args, context: &Context) -> Result {
             )
         }
         Verb::List => {
-            let reader = log.read()?;
-            if reader.approvers().is_empty() && !context.json {
+            let approvers = log.approvers()?;
+            if approvers.is_empty() && !context.json {
                 say!("There are no approvers. Add one with `actum approvers add NAME KEY.pub`.")?;
             }
-            for (name, key) in reader.approvers() {
+            for (name, key) in approvers {
                 match context.json {
                     true => output::json(&json!({ "name": name, "key": key }))?,
                     false => say!("{:<20} {}", safe(name), safe(key))?,

@@ -19,6 +19,10 @@ pub fn run(_: Args, context: &Context) -> Result {
         return Ok(0);
     }
     say!("Stream       {}", safe_path(stream))?;
+    if log.options().url().is_some() {
+        say!("The server accepts the token, and says that the fingerprint is {fingerprint}")?;
+        return Ok(0);
+    }
     say!("Keys         {}", safe_path(&keys))?;
     say!("Fingerprint  {BOLD}{fingerprint}{BOLD:#}")?;
     say!("\nGive the fingerprint to your auditor, and back up the keys with `actum keys export`.")?;

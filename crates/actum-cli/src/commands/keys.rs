@@ -152,8 +152,7 @@ fn wrote(context: &Context, file: &Path, what: &str) -> Result {
 }
 
 fn list(log: &Log, context: &Context) -> Result {
-    let reader = log.read()?;
-    let keys = reader.keys();
+    let keys = log.keys()?;
     let ends = keys.signing_history.iter().skip(1).map(|(seq, _)| Some(seq - 1)).chain([None]);
     let periods =
         keys.signing_history.iter().zip(ends).map(|((first, key), last)| (key, first, last));

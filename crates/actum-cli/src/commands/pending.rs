@@ -8,7 +8,7 @@ use crate::{Context, Result, describe};
 pub struct Args {}
 
 pub fn run(_: Args, context: &Context) -> Result {
-    let requests = context.log()?.read()?.pending()?;
+    let requests = context.log()?.pending()?;
     if requests.is_empty() && !context.json {
         say!("Nothing is waiting for approval.")?;
     }

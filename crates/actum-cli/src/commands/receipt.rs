@@ -40,8 +40,8 @@ pub fn run(args: Args, context: &Context) -> Result {
         )
         .into());
     }
-    let reader = context.log()?.read()?;
-    let receipt = reader.receipt(&args.id, &args.reveal)?;
+    let log = context.log()?;
+    let receipt = log.receipt(&args.id, &args.reveal)?;
     let text = match args.format {
         Format::Receipt => receipt.to_string(),
         Format::TlogProof => receipt.to_tlog_proof().expect("a receipt has an intent"),
@@ -57,7 +57,7 @@ pub fn run(args: Args, context: &Context) -> Result {
         Format::Receipt => fields.filter_map(|field| field.name.as_deref()).collect(),
         Format::TlogProof => Vec::new(),
     };
-    let (path, fingerprint) = (safe_path(&args.output), reader.fingerprint());
+    let (path, fingerprint) = (safe_path(&args.output), log.fingerprint()?);
     if context.json {
         let file = args.output.to_string_lossy();
         output::json(&json!({ "file": file, "revealed": revealed, "fingerprint": fingerprint }))?;
@@ -70,7 +70,7 @@ pub fn run(args: Args, context: &Context) -> Result {
         Format::Receipt => say!("Anyone can check it: actum verify {path} --trust {fingerprint}")?,
         Format::TlogProof => say!(
             "A C2SP verifier checks it with the key {}",
-            actum::core::checkpoint::verifier_key(&fingerprint, &reader.keys().signing)
+            actum::core::checkpoint::verifier_key(&fingerprint, &log.keys()?.signing)
         )?,
     }
     Ok(0)

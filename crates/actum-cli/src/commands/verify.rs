@@ -84,14 +84,16 @@ pub fn run(args: Args, context: &Context) -> Result {
 }
 
 fn check(args: &Args, options: Options, json: bool) -> actum::Result<u8> {
-    let path = options.location.clone();
+    // Opening takes any password out of a URL, which may be printed.
+    let log = options.open()?;
+    let path = log.options().location.clone();
     let (report, decision) = match recognise(&path)? {
         Evidence::Stream => {
             let (trust, bar) = (args.trust()?, output::progress("Verifying", 1));
-            (options.open()?.verify_with(trust, output::follow(&bar))?, None)
+            (log.verify_with(trust, output::follow(&bar))?, None)
         }
-        Evidence::Receipt => check_receipt(&path, args.trust()?, &options.open()?)?,
-        Evidence::Report => return check_report(&path, args.trust()?, &options.open()?, json),
+        Evidence::Receipt => check_receipt(&path, args.trust()?, &log)?,
+        Evidence::Report => return check_report(&path, args.trust()?, &log, json),
         Evidence::Uncheckable(why) => {
             return Err(Error::bad_input(format!("{} {why}", path.display())));
         }

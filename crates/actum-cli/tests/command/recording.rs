@@ -92,6 +92,7 @@ fn append_names_the_bad_line_and_what_was_committed() {
     );
     machine.actum("append drafts").fails("bad_input", "line 4: `action` is missing");
     assert_eq!(machine.decisions().len(), 1);
+    machine.append("[\n  {}\n]").fails("bad_input", "one whole JSON object on each line");
     machine.actum("append missing").fails("not_found", "missing");
 }
 

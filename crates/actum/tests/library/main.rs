@@ -1,6 +1,7 @@
 //! The library, through its public interface.
 
 mod approvals;
+mod checking;
 mod common;
 mod crashes;
 mod erasure;
