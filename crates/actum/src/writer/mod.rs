@@ -226,6 +226,8 @@ impl Writer {
                     && draft.ruling == Ruling::Allow
                     && error.code.is_outage() =>
             {
+                // Only a fresh tail looks for gaps, and a turn that was not had keeps the old one.
+                self.tail = None;
                 gap::note(&self.options, &self.store, &mut self.memory);
                 reworded(Code::Unrecorded, "going ahead unrecorded")
             }
