@@ -28,7 +28,7 @@ from ._errors import (
 )
 from ._log import DefaultLog as _DefaultLog
 from ._log import Log, open
-from ._results import Checked, Decision, Entry, Pending, Receipt, Record, Report
+from ._results import Checked, Decision, Entry, Item, Matches, Pending, Receipt, Record, Report
 from ._session import Session
 
 __version__ = _actum.VERSION
@@ -51,6 +51,10 @@ event = _default.event
 flush = _default.flush
 close = _default.close
 query = _default.query
+sessions = _default.sessions
+timeline = _default.timeline
+stats = _default.stats
+export = _default.export
 show = _default.show
 verify = _default.verify
 checkpoint = _default.checkpoint
@@ -77,7 +81,9 @@ __all__ = [
     "Forbidden",
     "Held",
     "Input",
+    "Item",
     "Log",
+    "Matches",
     "NewerFormat",
     "NoKey",
     "NotFound",
@@ -101,6 +107,7 @@ __all__ = [
     "deny",
     "erase",
     "event",
+    "export",
     "flush",
     "model_call",
     "note",
@@ -109,7 +116,10 @@ __all__ = [
     "query",
     "receipt",
     "session",
+    "sessions",
     "show",
+    "stats",
+    "timeline",
     "tool",
     "verify",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from contextvars import ContextVar
 
@@ -10,12 +11,15 @@ from ._actum import Scope
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import Any, ParamSpec, TypeVar
 
     P = ParamSpec("P")
     R = TypeVar("R")
 
 NOWHERE = Scope()
+
+_PROCESS_POOLS = ("multiprocessing.pool", "concurrent.futures.process")
 
 #: The sessions that are open in this process, on any stream.
 open_sessions: set[Scope] = set()
@@ -77,6 +81,20 @@ def bind(function: Callable[P, R]) -> Callable[P, R]:
     """``function``, made to run in the present session whichever thread calls it."""
     return _within(current(), function)
 
+
+def leave_scope_in_pool_worker() -> None:
+    """A forked child keeps its scope, unless a pool forked it to run whatever anybody submits."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if frame.f_globals.get("__name__") in _PROCESS_POOLS:
+            # A job that forks, in a pool's own worker, is not the pool forking.
+            if frame.f_code.co_name not in ("worker", "_process_worker", "mapstar", "starmapstar"):
+                variable.set(NOWHERE)
+            return
+        frame = frame.f_back
+
+
+os.register_at_fork(after_in_child=leave_scope_in_pool_worker)
 
 _following = False
 

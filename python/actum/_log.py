@@ -9,12 +9,24 @@ import sys
 from . import _actum
 from ._errors import BadInput, NotFound, Unavailable
 from ._recording import Recording, handling, micros
-from ._results import Checked, Decision, Entry, Pending, Receipt, Report, options, parse, report
+from ._results import (
+    Checked,
+    Decision,
+    Entry,
+    Item,
+    Matches,
+    Pending,
+    Receipt,
+    Record,
+    Report,
+    options,
+    parse,
+    report,
+)
 from ._session import listed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from datetime import date
     from typing import Any, Literal, TypeAlias
 
@@ -61,6 +73,7 @@ class Log(Recording):
         cache: Path | None = None,
         signing_key: Path | None = None,
         root_key: Path | None = None,
+        token: str | None = None,
         omit: Names = (),
         digest: Names = (),
         keep: Names = (),
@@ -68,7 +81,7 @@ class Log(Recording):
         run_unrecorded: bool | None = None,
     ) -> None:
         """Opens a stream, which the first write creates. The defaults are the ``ACTUM_*`` ones."""
-        self._places: dict[str, Any] = {"keys": keys, "cache": cache}
+        self._places: dict[str, Any] = {"keys": keys, "cache": cache, "token": token}
         self._native = _actum.Stream(
             location,
             agent or os.environ.get("ACTUM_AGENT") or _program(),
@@ -78,6 +91,7 @@ class Log(Recording):
             rules is not False,
             signing_key,
             root_key,
+            token,
             handling(omit, digest, keep, sync, run_unrecorded),
         )
 
@@ -155,13 +169,46 @@ class Log(Recording):
         """The decision with this sequence number or id."""
         return Decision(parse(self._reading().decision(decision)))
 
-    def query(self, **filters: object) -> Iterator[Decision]:
+    def query(self, **filters: object) -> Matches[Decision]:
         """The decisions that match, oldest first, read as they are asked for.
 
-        The filters are those of ``actum query``.
+        The filters are those of ``actum query``, such as ``action``, ``since`` and ``where``.
         """
-        batches = iter(self._reading().query(options(filters)).batch, [])
-        return (Decision(parse(text)) for batch in batches for text in batch)
+        found = self._reading().query(options(filters))
+        decisions = (Decision(parse(it)) for batch in iter(found.batch, []) for it in batch)
+        return Matches(decisions, found.summary)
+
+    def sessions(self, **filters: object) -> Matches[Record]:
+        """The sessions that match, in the order that they began."""
+        found = self._reading().sessions(options(filters))
+        return Matches(
+            (parse(it) for batch in iter(found.batch, []) for it in batch), found.summary
+        )
+
+    def timeline(self, **filters: object) -> Matches[Item]:
+        """The decisions, notes, model calls and events of a ``session`` or ``trace``."""
+        page, summary = self._reading().timeline(options(filters))
+        items = (Item(it, decision=it.decision and Decision(it.decision)) for it in parse(page))
+        return Matches(items, lambda: summary)
+
+    def stats(self, by: Names = (), **filters: object) -> Record:
+        """Counts what matches: the ``total``, and ``breakdowns`` in the order of ``by``."""
+        return Record(parse(self._reading().stats(options(filters), listed(by))))
+
+    def export(
+        self,
+        path: Path,
+        format: Literal["json", "html", "csv", "jsonl", "parquet", "otlp"] | None = None,
+        *,
+        values: bool | None = None,
+        trust: str | None = None,
+        **filters: object,
+    ) -> Record:
+        """Writes what matches to a file, in the format that its name implies unless one is given.
+
+        Of a damaged stream it writes what still holds, so look at the result's ``verdict``.
+        """
+        return Record(parse(self._reading().export(options(filters), path, format, values, trust)))
 
     def pending(self) -> list[Pending]:
         """The calls that wait for approval, oldest first."""

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+from ._errors import BadInput
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
     from os import PathLike
-    from typing import Any
+    from typing import Any, Generic, TypeVar
 
+    T = TypeVar("T")
     _Dict = dict[str, Any]
 else:
-    _Dict = dict
+    # Importing `typing` would take longer than importing all of this package.
+    T, _Dict = None, dict
+
+    class Generic:
+        def __class_getitem__(cls, _):
+            return cls
 
 
 class Record(_Dict):
@@ -29,7 +38,15 @@ class Entry(Record):
     id: str
 
 
-class Decision(Record):
+class _Opened(Record):
+    @property
+    def values(self) -> str | None:  # type: ignore[override]
+        """Why its values are ``None``, if they cannot be opened: ``erased`` or ``no key``."""
+        why: str | None = self["values"]
+        return why
+
+
+class Decision(_Opened):
     """An intent, its approvals and its outcome, with the members of ``actum query --json``."""
 
     seq: int
@@ -49,11 +66,16 @@ class Decision(Record):
     approvals: list[Record]
     parent: int | None
 
-    @property
-    def values(self) -> str | None:  # type: ignore[override]
-        """Why its values are ``None``, if they cannot be opened: ``erased`` or ``no key``."""
-        why: str | None = self["values"]
-        return why
+
+class Item(_Opened):
+    """One entry of a timeline: a ``decision``, or else its clear ``entry`` and its ``fields``."""
+
+    seq: int
+    kind: str
+    depth: int
+    decision: Decision | None
+    entry: Record
+    fields: Any
 
 
 class Pending(Decision):
@@ -63,6 +85,24 @@ class Pending(Decision):
     quorum: int
     expires: str
     approved: bool
+
+
+class Matches(Generic[T]):
+    """An iterator over what a filter found."""
+
+    def __init__(self, found: Iterable[T], summary: Callable[[], str]) -> None:
+        self._found, self._summary = iter(found), summary
+
+    def __iter__(self) -> Matches[T]:
+        return self
+
+    def __next__(self) -> T:
+        return next(self._found)
+
+    @property
+    def summary(self) -> Record:
+        """Once it is exhausted: how many were ``unjudged``, and the ``next`` page's cursor."""
+        return Record(parse(self._summary()))
 
 
 class Report(Record):
@@ -143,15 +183,14 @@ def options(given: dict[str, Any]) -> str:
     """Keyword arguments as JSON, for the library to check."""
     import datetime
     import json
-    import os
 
     def spell(value: object) -> object:
         if isinstance(value, datetime.datetime):
             return value.astimezone(datetime.timezone.utc).isoformat()
         if isinstance(value, datetime.date):
             return value.isoformat()
-        if isinstance(value, (set, frozenset)):
-            return sorted(value)
-        return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+        if isinstance(value, (set, frozenset, bytes)):
+            raise BadInput(f"a filter takes one value as text, not {type(value).__name__}")
+        return str(value)
 
     return json.dumps({name: it for name, it in given.items() if it is not None}, default=spell)

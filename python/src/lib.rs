@@ -29,7 +29,7 @@ fn _actum(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<call::Call>()?;
     module.add_class::<port::Port>()?;
     module.add_class::<port::Write>()?;
-    module.add_class::<read::Decisions>()?;
+    module.add_class::<read::Matches>()?;
     module.add_class::<read::Reading>()?;
     module.add_class::<care::Care>()?;
     module.add_class::<scope::Scope>()?;

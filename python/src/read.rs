@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use actum::export::Format;
+use actum::query::{By, Decisions, Sessions};
 use actum::rules::Rules;
 use actum::{Decision, Error, Fingerprint, Report, SignedCheckpoint, Trust, receipt};
 use pyo3::prelude::*;
@@ -123,27 +125,80 @@ impl Reading {
         })
     }
 
-    fn query(&self, py: Python<'_>, filter: &str) -> PyResult<Decisions> {
+    fn query(&self, py: Python<'_>, filter: &str) -> PyResult<Matches> {
         let found = self.0.run(py, |log| log.query(&from_json(filter)?))?;
-        Ok(Decisions(Mutex::new((Box::new(found), None))))
+        Ok(Matches::of(Found::Decisions(found.into())))
+    }
+
+    fn sessions(&self, py: Python<'_>, filter: &str) -> PyResult<Matches> {
+        let found = self.0.run(py, |log| log.sessions(&from_json(filter)?))?;
+        Ok(Matches::of(Found::Sessions(found.into())))
+    }
+
+    fn timeline(&self, py: Python<'_>, filter: &str) -> PyResult<(String, String)> {
+        self.0.run(py, |log| {
+            let timeline = log.timeline(&from_json(filter)?)?;
+            Ok((to_json(&timeline.items)?, to_json(&timeline.summary)?))
+        })
+    }
+
+    fn stats(&self, py: Python<'_>, filter: &str, by: Vec<String>) -> PyResult<String> {
+        self.0.run(py, |log| {
+            let by = by.iter().map(|name| name.parse()).collect::<Result<Vec<By>, _>>()?;
+            to_json(&log.stats(&from_json(filter)?, &by)?)
+        })
+    }
+
+    fn export(
+        &self,
+        py: Python<'_>,
+        filter: &str,
+        path: PathBuf,
+        format: Option<&str>,
+        values: Option<bool>,
+        trust: Option<&str>,
+    ) -> PyResult<String> {
+        self.0.run(py, |log| {
+            let format = format.map(str::parse::<Format>).transpose()?;
+            let exporter = log.exporter().trust(fingerprint(trust)?).values(values);
+            to_json(&exporter.save(&from_json(filter)?, format, path)?)
+        })
     }
 }
 
-type Found = Box<dyn Iterator<Item = actum::Result<Decision>> + Send>;
+enum Found {
+    Decisions(Box<Decisions>),
+    Sessions(Box<Sessions>),
+}
+
+impl Found {
+    fn next(&mut self) -> Option<actum::Result<String>> {
+        match self {
+            Self::Decisions(found) => found.next().map(|it| to_json(&it?)),
+            Self::Sessions(found) => found.next().map(|it| to_json(&it?)),
+        }
+    }
+}
 
 /// The matches, and an error that is held back until those before it have been handed over.
 #[pyclass(frozen, module = "actum._actum")]
-pub struct Decisions(Mutex<(Found, Option<Error>)>);
+pub struct Matches(Mutex<(Found, Option<Error>)>);
+
+impl Matches {
+    fn of(found: Found) -> Self {
+        Self(Mutex::new((found, None)))
+    }
+}
 
 #[pymethods]
-impl Decisions {
+impl Matches {
     /// The next few, or none at the end.
     fn batch(&self, py: Python<'_>) -> PyResult<Vec<String>> {
         let read = || {
             let (found, error) = &mut *lock(&self.0);
             let (mut batch, mut bytes) = (Vec::new(), 0);
             while error.is_none() && bytes < BATCH {
-                match found.next().map(|decision| to_json(&decision?)) {
+                match found.next() {
                     Some(Ok(json)) => {
                         bytes += json.len();
                         batch.push(json);
@@ -155,5 +210,13 @@ impl Decisions {
             error.clone().filter(|_| batch.is_empty()).map_or(Ok(batch), Err)
         };
         py.detach(read).or_raise(py)
+    }
+
+    fn summary(&self, py: Python<'_>) -> PyResult<String> {
+        let summary = || match &lock(&self.0).0 {
+            Found::Decisions(found) => to_json(found.summary()),
+            Found::Sessions(found) => to_json(found.summary()),
+        };
+        py.detach(summary).or_raise(py)
     }
 }

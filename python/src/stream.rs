@@ -142,6 +142,7 @@ impl Stream {
         has_rules: bool,
         signing_key: Option<PathBuf>,
         root_key: Option<PathBuf>,
+        token: Option<&str>,
         handling: &Handling,
     ) -> PyResult<Self> {
         let mut options = location.map_or_else(Options::default, Options::at);
@@ -155,6 +156,7 @@ impl Stream {
         };
         options.signing_key = signing_key.or(options.signing_key);
         options.root_key = root_key.or(options.root_key);
+        options.connection.token = token.map(Into::into).or(options.connection.token);
         options.handling = handling.0.clone();
         let log = options.open().or_raise(py)?;
         let place = format!("{:?}", log.options().location).into();

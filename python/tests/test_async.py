@@ -1,0 +1,177 @@
+"""Coroutines, asynchronous generators, cancellation, and loops that are never blocked."""
+
+import asyncio
+import functools
+import inspect
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import another_writers_turn, by_action, entries, only
+
+import actum
+
+
+@actum.tool
+async def double(n):
+    await asyncio.sleep(0)
+    return n * 2
+
+
+def test_concurrent_calls_share_commits():
+    async def main():
+        return await asyncio.gather(*map(double, range(512)))
+
+    assert inspect.iscoroutinefunction(double)
+    assert asyncio.run(main()) == [n * 2 for n in range(512)]
+    assert [(it.args.n, it.result) for it in actum.query()] == [(n, n * 2) for n in range(512)]
+    assert len(entries("seal")) < 1024 and actum.verify()
+
+
+@pytest.mark.parametrize("disguise", [lambda it: it, lambda it: functools.wraps(it)(lambda: it())])
+def test_a_coroutine_that_raises_later_has_failed(disguise):
+    async def late():
+        await asyncio.sleep(0)
+        raise OSError("late")
+
+    with pytest.raises(OSError, match="late"):
+        asyncio.run(actum.tool(disguise(late))())
+    assert (only().status, only().error) == ("failed", "late")
+
+
+def test_a_cancelled_call_is_unknown():
+    @actum.tool
+    async def cancelled():
+        asyncio.current_task().cancel()
+        await asyncio.sleep(60)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(cancelled())
+    assert (entries("outcome")[0]["status"], only().error_type) == ("unknown", "CancelledError")
+
+
+def test_the_loop_runs_while_the_stream_is_locked_and_a_call_cancelled_then_is_unknown(log):
+    ran = []
+
+    @actum.tool
+    async def tool():
+        ran.append(True)
+
+    async def main():
+        with another_writers_turn(), actum.session() as session:
+            session.note("this does not wait")
+            task = asyncio.create_task(tool())
+            await asyncio.sleep(0.05)
+            assert not task.done()
+            task.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await task
+
+    assert log.fingerprint
+    asyncio.run(main())
+    # Read without the log's help: closing the loop has flushed it.
+    assert [it["status"] for it in entries("outcome")] == ["unknown"]
+    assert len(entries("note")) == len(entries("session_end")) == 1 and not ran
+
+
+def test_cancellation_at_every_step_leaves_no_decision_open():
+    async def main():
+        for steps in range(60):
+            task = asyncio.create_task(double(steps))
+            for _ in range(steps * steps):
+                await asyncio.sleep(0)
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+
+    asyncio.run(main())
+    statuses = [it.status for it in actum.query()]
+    assert len(statuses) == 59 and set(statuses) <= {"ok", "unknown"}
+
+
+def test_an_asynchronous_generator_passes_on_send_and_throw():
+    @actum.tool
+    async def echo():
+        try:
+            got = yield "first"
+            await double(1)
+            yield got
+        except KeyError:
+            yield "caught"
+
+    async def main():
+        steps = echo()
+        seen = [await anext(steps), await steps.asend("sent"), await steps.athrow(KeyError())]
+        await actum.tool(action="beside")(asyncio.sleep)(0)
+        return seen + [it async for it in steps]
+
+    assert inspect.isasyncgenfunction(echo)
+    assert asyncio.run(main()) == ["first", "sent", "caught"]
+    found = by_action()
+    assert found["echo"].result == {"yielded": ["first", "sent", "caught"], "count": 3}
+    assert (found["double"].parent, found["beside"].parent) == (found["echo"].seq, None)
+
+
+def test_an_asynchronous_generator_that_raises_is_closed_or_is_left(caplog):
+    cleaned, left = [], []
+
+    @actum.tool
+    async def rows():
+        try:
+            yield 1
+            raise OSError("late")
+        finally:
+            await asyncio.sleep(0)
+            cleaned.append(True)
+
+    async def main():
+        with pytest.raises(OSError, match="late"):
+            _ = [it async for it in rows()]
+        closed = rows()
+        await anext(closed)
+        await closed.aclose()
+        left.append(rows())
+        await anext(left[0])
+
+    asyncio.run(main())
+    assert [it.status for it in actum.query()] == ["failed", "unknown", "unknown"]
+    assert len(cleaned) == 3 and not caplog.records
+
+
+def test_blocks_and_handles_have_asynchronous_forms():
+    async def main():
+        async with actum.session(agent="bot"), actum.decision("block") as block:
+            block.result = await double(2)
+        call = await actum.decision("handle").abegin()
+        await call.afinish("paused", result="later")
+
+    asyncio.run(main())
+    found = by_action()
+    assert (found["block"].result, found["block"].agent) == (4, "bot")
+    assert found["double"].parent == found["block"].seq
+    assert (found["handle"].status, found["handle"].session) == ("paused", None)
+
+
+def test_a_repeated_id_runs_once_among_tasks():
+    async def main():
+        once = actum.tool(id=lambda delay, result: "same")(asyncio.sleep)
+        return await asyncio.gather(once(0, "ran"), once(0, "ran"), return_exceptions=True)
+
+    first, second = asyncio.run(main())
+    assert (first, type(second), only().status) == ("ran", actum.Conflict, "ok")
+
+
+def test_many_loops_in_many_threads_leave_nothing_open():
+    asyncio.run(double(0))
+    before = len(os.listdir("/dev/fd"))
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(lambda n: asyncio.run(double(n)), range(40))) == 1560
+    assert len(os.listdir("/dev/fd")) <= before + 4
+    assert len(list(actum.query(status="ok"))) == 41
+
+
+def test_a_coroutine_driven_without_asyncio():
+    steps = double(4)
+    steps.send(None)
+    with pytest.raises(StopIteration, match="8"):
+        steps.send(None)
+    assert only().result == 8
