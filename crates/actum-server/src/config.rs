@@ -109,6 +109,12 @@ impl Config {
             return Err(bad(&format!(
                 "name the stream {name:?} with up to 64 letters, digits, - and _"
             )));
+        } else if config
+            .webhook
+            .as_ref()
+            .is_some_and(|it| !it.starts_with("https://") && !it.starts_with("http://"))
+        {
+            return Err(bad("`webhook` must be an https:// or http:// URL"));
         } else if config.queue_mib == 0 || config.max_connections == 0 {
             return Err(bad("`queue_mib` and `max_connections` must be more than zero"));
         }

@@ -24,6 +24,15 @@ impl Failure {
         Self { status, error: Error::new(code, message), acks: Vec::new() }
     }
 
+    pub(crate) fn slow() -> Self {
+        let message = "the client took too long; try again";
+        Self::new(StatusCode::REQUEST_TIMEOUT, Code::Unavailable, message)
+    }
+
+    pub(crate) fn stopping() -> Self {
+        Error::new(Code::Unavailable, "the server is stopping; connect again").into()
+    }
+
     /// A full queue. Nothing was done, so the request can be sent again.
     pub(crate) fn busy(what: &str) -> Self {
         let message = format!("the server has too many {what} waiting; try again in a second");

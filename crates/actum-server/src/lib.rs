@@ -4,14 +4,18 @@
 //! a [`Config`], or by [`Server::viewing`] for a stream that is only to be looked at; [`Listener`]
 //! then serves it.
 
+mod ask;
 mod config;
 mod failure;
+mod grpc;
 mod integrity;
 mod listen;
 mod observe;
 mod pool;
 mod rest;
 mod state;
+mod upkeep;
+mod webhook;
 mod write;
 
 pub use config::{Config, DEFAULT_ADDRESS, DEFAULT_STREAM, StreamConfig, Tls, parse_duration};
@@ -22,5 +26,5 @@ pub use state::{Access, Server, Stream};
 
 /// Everything that the server answers.
 fn router(server: &Server) -> axum::Router {
-    rest::routes().fallback(rest::no_route).with_state(server.clone())
+    rest::routes().merge(grpc::routes(server)).fallback(rest::no_route).with_state(server.clone())
 }

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use crate::Failure;
 
 /// How many jobs may wait for a thread.
-const WAITING: usize = 64;
+const WAITING: usize = 256;
 
 type Job = Box<dyn FnOnce() + Send>;
 

@@ -12,6 +12,7 @@ use axum::http::{HeaderMap, header};
 use serde_json::json;
 use tokio::sync::{Semaphore, watch};
 
+use crate::ask::MOST_OPEN;
 use crate::integrity::Watch;
 use crate::observe::{self, Metrics, log};
 use crate::pool::Pool;
@@ -27,10 +28,14 @@ pub(crate) struct Shared {
     pub metrics: Metrics,
     /// One permit for each byte of drafts that may wait for the disk.
     pub queue: Arc<Semaphore>,
-    /// Reads that end soon. They have their own threads, so that exports cannot hold them up.
+    /// Reads that end soon, those that may not, and exports, so that no kind holds up another.
     pub reads: Pool,
-    /// Reads that go on for as long as their client takes.
-    pub downloads: Pool,
+    pub scans: Pool,
+    pub exports: Pool,
+    /// One permit for each long answer, and each tail, that may be under way.
+    pub long_reads: Arc<Semaphore>,
+    pub tails: Arc<Semaphore>,
+    pub webhook: Option<(String, Pool)>,
     pub stopping: watch::Sender<bool>,
 }
 
@@ -69,6 +74,10 @@ impl Server {
     pub fn new(config: Config, current: &Options) -> Result<Self> {
         let mut streams = Vec::new();
         for (name, writer) in config.open_streams(current)? {
+            if writer.options().url().is_some() {
+                let message = "a server serves folders, not another server; name one with --stream";
+                return Err(Error::bad_input(message));
+            }
             writer.rules()?;
             let failing = match writer.init() {
                 Err(error) if matches!(error.code, Code::Damaged | Code::RolledBack) => {
@@ -101,7 +110,14 @@ impl Server {
             metrics: Metrics::default(),
             queue: Arc::new(Semaphore::new(usize::from(config.queue_mib) << 20)),
             reads: Pool::new("actum-read", 4)?,
-            downloads: Pool::new("actum-download", 4)?,
+            scans: Pool::new("actum-scan", 4)?,
+            exports: Pool::new("actum-export", 2)?,
+            long_reads: Arc::new(Semaphore::new(MOST_OPEN)),
+            tails: Arc::new(Semaphore::new(MOST_OPEN)),
+            webhook: match &config.webhook {
+                Some(url) => Some((url.clone(), Pool::new("actum-webhook", 2)?)),
+                None => None,
+            },
             stopping: watch::Sender::new(false),
             config,
         })))

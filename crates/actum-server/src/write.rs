@@ -1,8 +1,10 @@
 //! Appending, for REST and gRPC alike. No thread of the runtime waits for the disk.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use actum::draft::What;
+use actum::remote::wire::MAX_REQUEST;
 use actum::{Appended, Code, Draft, Error, Result, Text};
 use axum::http::HeaderMap;
 use serde_json::json;
@@ -11,9 +13,6 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use crate::observe::log;
 use crate::pool::panicked;
 use crate::{Access, Failure, Server};
-
-/// The longest request, in bytes: a body of 16 MiB, with room for its escapes.
-pub const MAX_REQUEST: usize = 32 << 20;
 
 /// The room that the smallest request takes in the queue.
 const LEAST: usize = 8 << 10;
@@ -29,6 +28,18 @@ pub struct Room {
 
 /// The trace and span of a W3C `traceparent` header.
 pub struct Trace(Option<(Text, Text)>);
+
+impl Room {
+    /// Runs a rare write that has to wait for the disk.
+    pub async fn run<T: Send + 'static>(
+        self,
+        write: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        tokio::task::spawn_blocking(move || write().inspect(|_| drop(self)))
+            .await
+            .map_err(|_| panicked())?
+    }
+}
 
 impl Server {
     /// Takes room for a request of `length` bytes.
@@ -70,12 +81,9 @@ impl Server {
         let (server, inline) = (self.clone(), room.length <= INLINE);
         let submit = move || {
             let groups = parse()?;
-            // The last group keeps the room, even if the client has gone before it is written.
-            let (mut left, mut room) = (groups.len(), Some(room));
-            let each = |group| {
-                left -= 1;
-                server.submit(&access, &trace, group, room.take_if(|_| left == 0))
-            };
+            // Each group keeps the room, even if the client has gone before it is written.
+            let room = Arc::new(room);
+            let each = |group| server.submit(&access, &trace, group, room.clone());
             Ok::<Vec<_>, Error>(groups.into_iter().map(each).collect())
         };
         let waiting = match inline {
@@ -94,26 +102,30 @@ impl Server {
         access: &Access,
         trace: &Trace,
         group: Result<Vec<Draft>>,
-        room: Option<Room>,
+        room: Arc<Room>,
     ) -> oneshot::Receiver<Appended> {
         let (done, result) = oneshot::channel();
-        let admit = |draft| access.grant.admit(trace.apply(draft));
-        match group.and_then(|drafts| drafts.into_iter().map(admit).collect::<Result<Vec<_>>>()) {
-            Err(error) => drop(done.send(Appended { acks: Vec::new(), error: Some(error) })),
-            Ok(drafts) => {
-                let (server, stream) = (self.clone(), access.stream.clone());
-                access.stream.writer.submit(drafts, move |appended| {
-                    drop(room);
-                    server.note(&stream, &appended);
-                    let _ = done.send(appended);
-                });
-            }
-        }
+        let (drafts, mut barred) =
+            group.map_or_else(|error| (Vec::new(), Some(error)), |it| (it, None));
+        let admit =
+            |draft| access.grant.admit(trace.apply(draft)).map_err(|it| barred = Some(it)).ok();
+        let drafts: Vec<Draft> = drafts.into_iter().map_while(admit).collect();
+        let (server, stream) = (self.clone(), access.stream.clone());
+        access.stream.writer.submit(drafts, move |appended| {
+            drop(room);
+            server.note(&stream, &appended);
+            let _ = done.send(Appended { error: appended.error.or(barred), ..appended });
+        });
         result
     }
 
-    fn note(&self, stream: &std::sync::Arc<crate::Stream>, Appended { acks, error }: &Appended) {
+    fn note(&self, stream: &Arc<crate::Stream>, Appended { acks, error }: &Appended) {
         stream.appended.fetch_add(acks.iter().filter(|it| !it.duplicate).count() as u64, Relaxed);
+        if let Some(Error { code: Code::ApprovalRequired, entry: Some(request), .. }) = error
+            && !request.duplicate
+        {
+            self.announce(stream, request.seq);
+        }
         match error {
             Some(error) if error.code.is_outage() => {
                 if !stream.failing.swap(true, Relaxed) {
@@ -127,6 +139,8 @@ impl Server {
 }
 
 impl Trace {
+    pub const NONE: Self = Self(None);
+
     /// A header that is not well formed is ignored, as the standard asks.
     pub fn of(headers: &HeaderMap) -> Self {
         let is_hex = |text: &str, length| {

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use actum::query::{Item, Summary};
-use actum::{Code, Error, Filter, Reader, Ref, Search};
+use actum::query::Item;
+use actum::{Code, Error, Filter, Ref, Search};
 
 use crate::output::{self, BOLD, safe, say};
 use crate::{Context, Result, describe, filters, lines};
@@ -23,9 +23,9 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result {
     let search = filters::search(&context.log()?);
-    let reader = search.reader()?;
+    let Ok(name) = args.id.parse::<Ref>();
     if !(args.session || args.trace)
-        && let Some(item) = entry(&reader, &args.id)?
+        && let Some((item, summary)) = search.item(&name)?
     {
         match (item.decision.as_ref().filter(|_| item.kind != "request"), context.json) {
             (Some(decision), true) => output::json(decision)?,
@@ -33,12 +33,10 @@ pub fn run(args: Args, context: &Context) -> Result {
             (None, true) => output::json(&item)?,
             (None, false) => say!("{}", whole(&item))?,
         }
-        let mut summary = Summary::default();
-        summary.trusted = reader.is_trusted();
         filters::remarks(&summary, &Filter::default());
         return Ok(0);
     }
-    let (search, id) = (search.over(reader), Some(Filter::exactly(&args.id)));
+    let id = Some(Filter::exactly(&args.id));
     let session =
         (!args.trace).then(|| ("Session", Filter { session: id.clone(), ..Filter::default() }));
     let trace = (!args.session).then(|| ("Trace", Filter { trace: id, ..Filter::default() }));
@@ -54,15 +52,6 @@ pub fn run(args: Args, context: &Context) -> Result {
         args.id
     );
     Err(Error::new(Code::NotFound, message).into())
-}
-
-fn entry(reader: &Reader, id: &str) -> Result<Option<Item>> {
-    let seq = match id.parse() {
-        Ok(Ref::Seq(seq)) if seq < reader.size() => Some(seq),
-        Ok(Ref::Seq(_)) => reader.find_id(id)?,
-        Ok(Ref::Id(id)) => reader.find_id(&id)?,
-    };
-    Ok(seq.map(|seq| reader.item(seq)).transpose()?)
 }
 
 /// An entry that is not part of a decision, with no value shortened.

@@ -1,25 +1,19 @@
 //! The routes that write.
 
+use actum::remote::wire::{GroupResult, MAX_GROUPS};
 use actum::tokens::Permit;
-use actum::{Ack, Appended, Code, Draft, Error};
-use axum::Json;
+use actum::{Appended, Code, Draft, Error};
 use axum::body::{Body, HttpBody};
-use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use serde::Serialize;
+use axum::response::Response;
 use serde_json::value::RawValue;
 use tokio_stream::StreamExt;
 
+use super::params::{Asked, object};
+use super::{JSON, schema, typed};
+use crate::ask::json;
 use crate::write::{Room, Trace};
 use crate::{Failure, Server};
-
-/// What became of one group of a batch.
-#[derive(Serialize)]
-pub struct GroupResult {
-    acks: Vec<Ack>,
-    error: Option<Error>,
-}
 
 /// Reads a request's text, within the limits on size, memory and time.
 pub async fn text(server: &Server, body: Body) -> Result<(String, Room), Failure> {
@@ -33,10 +27,7 @@ pub async fn text(server: &Server, body: Body) -> Result<(String, Room), Failure
         }
         Ok::<_, Failure>(())
     };
-    tokio::time::timeout(server.client_timeout(), read).await.map_err(|_| {
-        let message = "the request took too long to arrive; send it again";
-        Failure::new(StatusCode::REQUEST_TIMEOUT, Code::Unavailable, message)
-    })??;
+    tokio::time::timeout(server.client_timeout(), read).await.map_err(|_| Failure::slow())??;
     let mut text =
         String::from_utf8(bytes).map_err(|_| Error::bad_input("the request is not UTF-8"))?;
     if text.starts_with('\u{feff}') {
@@ -45,44 +36,57 @@ pub async fn text(server: &Server, body: Body) -> Result<(String, Room), Failure
     Ok((text, room))
 }
 
-pub async fn entries(
-    State(server): State<Server>,
-    Path(stream): Path<String>,
-    request: Request,
-) -> Result<Response, Failure> {
-    let access = server.authorize(request.headers(), &stream, Permit::Write)?;
-    let trace = Trace::of(request.headers());
-    let (json, room) = text(&server, request.into_body()).await?;
-    let many = json.trim_start().starts_with('[');
-    let parse = move || Ok(vec![Draft::many_from_json(&json)]);
-    match server.append(access, trace, room, parse).await?.remove(0) {
+/// Record one draft, or several
+///
+/// They are signed and on stable storage when this answers 200. Only then may an intent's tool run.
+#[utoipa::path(post, path = "/v1/streams/{stream}/entries", request_body = schema::Drafts,
+    responses((status = 200, description = "Every draft is recorded", body = schema::Acks)))]
+pub async fn entries(asked: Asked, body: Body) -> Result<Response, Failure> {
+    let (access, trace) = (asked.access(Permit::Write)?, Trace::of(&asked.headers));
+    let (text, room) = text(&asked.server, body).await?;
+    let many = text.trim_start().starts_with('[');
+    let parse = move || Ok(vec![Draft::many_from_json(&text)]);
+    match asked.server.append(access, trace, room, parse).await?.remove(0) {
         Appended { acks, error: Some(error) } => Err(Failure { acks, ..error.into() }),
-        Appended { acks, .. } if many => Ok(Json(acks).into_response()),
-        appended => Ok(Json(appended.one()?).into_response()),
+        Appended { acks, .. } if many => Ok(typed(JSON, json(&acks))),
+        appended => Ok(typed(JSON, json(&appended.one()?))),
     }
 }
 
-pub async fn batches(
-    State(server): State<Server>,
-    Path(stream): Path<String>,
-    request: Request,
-) -> Result<Json<Vec<GroupResult>>, Failure> {
-    let access = server.authorize(request.headers(), &stream, Permit::Know)?;
+/// Record groups of drafts, each with a result of its own
+///
+/// This is for clients that gather the drafts of many callers. Check each group's `error`.
+#[utoipa::path(post, path = "/v1/streams/{stream}/batches", request_body = Vec<schema::Drafts>,
+    responses((status = 200, description = "One result for each group", body = Vec<schema::GroupResult>)))]
+pub async fn batches(asked: Asked, body: Body) -> Result<Response, Failure> {
+    let (access, trace) = (asked.access(Permit::Know)?, Trace::of(&asked.headers));
     // An approver's answers come this way too. Each draft is checked against the role.
-    access.grant.require(Permit::Answer).or_else(|_| access.grant.require(Permit::Write))?;
-    let trace = Trace::of(request.headers());
-    let (json, room) = text(&server, request.into_body()).await?;
+    if !access.grant.allows(Permit::Answer) {
+        access.grant.require(Permit::Write)?;
+    }
+    let (text, room) = text(&asked.server, body).await?;
     let parse = move || {
-        let groups: Vec<&RawValue> = serde_json::from_str(&json).map_err(|_| {
+        let groups: Vec<&RawValue> = serde_json::from_str(&text).map_err(|_| {
             Error::bad_input("a batch must be a JSON array, of drafts or of arrays of them")
         })?;
-        if groups.len() > 10_000 {
+        if groups.len() > MAX_GROUPS {
             return Err(Error::new(Code::TooLarge, "a batch has at most 10,000 groups"));
         }
         Ok(groups.iter().map(|group| Draft::many_from_json(group.get())).collect())
     };
-    let results = server.append(access, trace, room, parse).await?;
-    Ok(Json(
-        results.into_iter().map(|Appended { acks, error }| GroupResult { acks, error }).collect(),
-    ))
+    let results = asked.server.append(access, trace, room, parse).await?.into_iter();
+    let results: Vec<_> =
+        results.map(|Appended { acks, error }| GroupResult { acks, error }).collect();
+    Ok(typed(JSON, json(&results)))
+}
+
+/// Report calls that ran while the server was out of reach
+#[utoipa::path(post, path = "/v1/streams/{stream}/gaps", request_body = schema::Gap,
+    responses((status = 204, description = "The gap is recorded, once however often it is sent")))]
+pub async fn gaps(asked: Asked, body: Body) -> Result<StatusCode, Failure> {
+    let access = asked.access(Permit::Write)?;
+    let (text, room) = text(&asked.server, body).await?;
+    room.run(move || access.stream.writer.record_unrecorded(&access.grant, &object(&text)?))
+        .await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -10,32 +10,25 @@ use axum::response::IntoResponse;
 
 use crate::{Access, Failure, Server};
 
+/// Whether the process is alive
+#[utoipa::path(get, path = "/healthz", responses((status = 200, description = "It is", body = String)))]
 pub async fn healthz() -> &'static str {
     "ok\n"
 }
 
+/// Whether every stream takes writes
+#[utoipa::path(get, path = "/readyz", responses((status = 200, description = "Each does", body = String)))]
 pub async fn readyz(State(server): State<Server>) -> Result<&'static str, Failure> {
-    match server.is_ready().await {
+    match server.is_ready() {
         true => Ok("ok\n"),
         false => Err(Error::new(Code::Unavailable, "not ready; the server's log says why").into()),
     }
 }
 
-impl Server {
-    /// Whether every stream takes writes. One that failed is tried again, since a balancer sends
-    /// no drafts to a server that is not ready.
-    pub(crate) async fn is_ready(&self) -> bool {
-        for stream in self.streams().filter(|it| it.failing.load(Relaxed)) {
-            let writer = stream.writer.clone();
-            if self.read(move || writer.init()).await.is_err() {
-                return false;
-            }
-            stream.failing.store(false, Relaxed);
-        }
-        !*self.0.stopping.borrow() && self.streams().all(|it| it.writer.rules().is_ok())
-    }
-}
-
+/// Prometheus metrics
+///
+/// With a token that can read, they include those of its streams.
+#[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The text format", body = String)))]
 pub async fn metrics(
     State(server): State<Server>,
     headers: HeaderMap,

@@ -129,6 +129,9 @@ impl Exporter {
         format: Format,
         out: impl Write + Send,
     ) -> Result<Exported> {
+        if let Some(server) = self.log.server()? {
+            return self.fetch(&server, filter, format, out);
+        }
         let source = Source::open(self, filter, self.values.unwrap_or(format != Format::Otlp))?;
         let mut out = BufWriter::with_capacity(1 << 16, out);
         let to: &mut (dyn Write + Send) = &mut out;
@@ -156,6 +159,32 @@ impl Exporter {
             unknown_subject: counts.unknown_subject,
             stream: source.report,
         })
+    }
+}
+
+impl Exporter {
+    /// An export that a server makes. The verdict on its stream is reached here.
+    fn fetch(
+        &self,
+        server: &crate::remote::Client,
+        filter: &Filter,
+        format: Format,
+        mut out: impl Write,
+    ) -> Result<Exported> {
+        let trust = crate::Trust { fingerprint: self.trust, checkpoints: Vec::new() };
+        let own = self.log.verify_with(trust, |read, total| (self.progress)(read, total))?;
+        if let Some(problem) = own.problem.clone().filter(|_| own.entries == 0) {
+            return Err(problem.into());
+        }
+        let copy = |bytes: &[u8]| out.write_all(bytes).map_err(unwritable);
+        let told = server.export((filter, format, self.values), copy)?;
+        out.flush().map_err(unwritable)?;
+        // The server holds checkpoints that this machine may not, so its bad news counts.
+        let stream = match told.stream.problem.clone() {
+            Some(problem) => own.overruled(problem),
+            None => own,
+        };
+        Ok(Exported { verdict: stream.verdict, stream, ..told })
     }
 }
 

@@ -1,7 +1,5 @@
 //! The decisions that match a filter.
 
-use std::sync::Arc;
-
 use actum_core::verify::Stored;
 use serde::{Deserialize, Serialize};
 
@@ -11,9 +9,7 @@ use super::{Filter, Search};
 use crate::read::Run;
 use crate::{Decision, Error, Reader, Result};
 
-/// The decisions that match a filter, read as they are asked for. It ends with its first error.
 pub struct Decisions {
-    reader: Arc<Reader>,
     /// Nothing stands for a decision that could not be judged.
     walk: Walk<Option<Decision>>,
     /// How many more may be given, and the last that was.
@@ -62,8 +58,7 @@ pub(super) fn joined(reader: &Reader, run: &Run, stored: &Stored) -> Result<Deci
 }
 
 impl Search {
-    /// Finds decisions. On a damaged stream, those that still verify are followed by an error.
-    pub fn query(&self, filter: &Filter) -> Result<Decisions> {
+    pub(super) fn query_here(&self, filter: &Filter) -> Result<Decisions> {
         let (reader, damage) = self.reader_or_intact()?;
         let plan = Plan::new(filter, &reader)?;
         let (summary, costly) = (Summary::new(&reader, &plan), plan.condition.is_some());
@@ -80,8 +75,7 @@ impl Search {
             })
         };
         Ok(Decisions {
-            walk: Walk::new(reader.clone(), route, range, filter.newest_first, visit),
-            reader,
+            walk: Walk::new(reader, route, range, filter.newest_first, visit),
             left: filter.limit.unwrap_or(u64::MAX),
             last: filter.cursor,
             costly,
@@ -93,14 +87,8 @@ impl Search {
 }
 
 impl Decisions {
-    /// What there is to say about the decisions so far.
     pub fn summary(&self) -> &Summary {
         &self.summary
-    }
-
-    /// The stream as this query sees it, for proofs under one checkpoint.
-    pub fn reader(&self) -> &Arc<Reader> {
-        &self.reader
     }
 
     fn advance(&mut self) -> Result<Option<Decision>> {

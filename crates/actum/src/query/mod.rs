@@ -4,6 +4,7 @@
 //! The index, where there is one, says where to look, and holds the counts behind statistics and
 //! the list of sessions. [`Filter::complete`] does without it.
 
+mod answers;
 mod condition;
 mod decisions;
 pub(crate) mod facts;
@@ -21,13 +22,13 @@ mod when;
 
 use std::sync::Arc;
 
+pub use answers::{Decisions, Sessions, Tail};
 pub use condition::VARIABLES;
-pub use decisions::{Decisions, Summary};
+pub use decisions::Summary;
 pub use filter::Filter;
 pub use item::Item;
-pub use sessions::{SessionInfo, Sessions};
+pub use sessions::SessionInfo;
 pub use stats::{Breakdown, By, Group, Stats};
-pub use tail::Tail;
 pub use tally::{Durations, Figures, Statuses};
 pub use timeline::{TIMELINE_PAGE, Timeline};
 pub use when::period;

@@ -96,7 +96,6 @@ pub(crate) fn part(reader: &Reader, run: &Run, stored: &Stored) -> Result<Option
 
 pub(crate) type Listing = Box<dyn Iterator<Item = Result<SessionInfo>> + Send>;
 
-/// The sessions that match a filter, in the order that they began.
 pub struct Sessions {
     listing: Listing,
     left: Option<u64>,
@@ -105,9 +104,7 @@ pub struct Sessions {
 }
 
 impl Search {
-    /// Lists sessions. `agent` and `session` are matched with each session's own, `since` and
-    /// `until` with the time that it spans, and any other condition with its decisions.
-    pub fn sessions(&self, filter: &Filter) -> Result<Sessions> {
+    pub(super) fn sessions_here(&self, filter: &Filter) -> Result<Sessions> {
         let reader = self.reader()?;
         let plan = Plan::new(filter, &reader)?;
         let mut summary = Summary::new(&reader, &plan);
@@ -160,7 +157,6 @@ impl Search {
 }
 
 impl Sessions {
-    /// What there is to say about the sessions so far.
     pub fn summary(&self) -> &Summary {
         &self.summary
     }

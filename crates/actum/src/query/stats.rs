@@ -205,8 +205,7 @@ impl Counter {
 }
 
 impl Search {
-    /// Counts the decisions that match, in all and in each of the groupings `by`.
-    pub fn stats(&self, filter: &Filter, by: &[By]) -> Result<Stats> {
+    pub(super) fn stats_here(&self, filter: &Filter, by: &[By]) -> Result<Stats> {
         if by.len() > 16 {
             return Err(Error::new(Code::TooLarge, "ask for at most 16 groupings at once"));
         }

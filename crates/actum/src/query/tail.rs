@@ -14,8 +14,6 @@ use crate::{Reader, Result};
 /// The most entries that one poll looks at.
 const POLL: u64 = 1024;
 
-/// Follows a stream. Every entry is checked against a signed checkpoint, and every checkpoint
-/// against the one before, so a stream that is rewritten or cut short meanwhile is an error.
 pub struct Tail {
     search: Search,
     filter: Filter,
@@ -26,10 +24,7 @@ pub struct Tail {
 }
 
 impl Search {
-    /// Follows the entries after the filter's `cursor`. Without one it starts `limit` entries
-    /// before the end, or at the end. A decision that matches is given at its intent and again at
-    /// its outcome; other entries are given unless the filter is about decisions alone.
-    pub fn tail(&self, filter: &Filter) -> Result<Tail> {
+    pub(super) fn tail_here(&self, filter: &Filter) -> Result<Tail> {
         let reader = self.reader()?;
         let plan = Plan::new(filter, &reader)?;
         let position = match filter.cursor {
@@ -51,8 +46,6 @@ impl Search {
 }
 
 impl Tail {
-    /// Some more entries, without waiting. If there are none and it [is caught
-    /// up](Self::is_caught_up), pause before polling again. An error leaves it where it was.
     pub fn poll(&mut self) -> Result<Vec<Item>> {
         if self.is_caught_up() && !self.reader.is_current()? {
             let reader = self.search.reader()?;
@@ -89,17 +82,14 @@ impl Tail {
         Ok(found.into_iter().flatten().collect())
     }
 
-    /// Whether it has given all that the stream held when it last looked.
     pub fn is_caught_up(&self) -> bool {
         self.position >= self.reader.size()
     }
 
-    /// The `cursor` from which another tail would carry on. An item's `seq` is one too.
     pub fn cursor(&self) -> Option<u64> {
         self.position.checked_sub(1)
     }
 
-    /// What there is to say about the entries so far.
     pub fn summary(&self) -> &Summary {
         &self.summary
     }

@@ -25,9 +25,7 @@ pub struct Timeline {
 }
 
 impl Search {
-    /// The timeline of the filter's `session` or `trace`, a page at a time. Its `agent`, `subject`
-    /// and times apply to every item, and its other conditions to decisions.
-    pub fn timeline(&self, filter: &Filter) -> Result<Timeline> {
+    pub(super) fn timeline_here(&self, filter: &Filter) -> Result<Timeline> {
         let reader = self.reader()?;
         let plan = Plan::new(filter, &reader)?;
         let Some(name) = filter.session.iter().chain(&filter.trace).find(|it| !it.is_empty())

@@ -1,8 +1,9 @@
 //! A stream behind `actum serve`. The client holds a token and no keys.
 //!
-//! `send` appends, `read` asks, and both go through `http`. Whatever can be checked against a
+//! `send` appends, `read` and `ask` read, and all go through `http`. Whatever can be checked against a
 //! fingerprint is checked here, and the server's word for its own fingerprint is never trusted.
 
+pub(crate) mod ask;
 #[cfg(feature = "remote")]
 mod http;
 #[cfg(not(feature = "remote"))]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "remote")]
 pub use super::http::post_webhook;
+use crate::query::{Item, Summary};
 use crate::tokens::{Grant, Role, Terms};
 use crate::{Ack, Error, Fingerprint, Log, Pending, Reader, Result, Text, Time};
 
@@ -42,6 +43,28 @@ pub struct GroupResult {
     pub acks: Vec<Ack>,
     /// Why the next was not, if there was one.
     pub error: Option<Error>,
+}
+
+/// What follows the rows of a list.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ending {
+    /// What there is to say about them.
+    pub summary: Summary,
+    /// Why the list is not whole, if it is not.
+    pub error: Option<Error>,
+}
+
+/// One poll of a tail.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Polled {
+    /// The entries that match.
+    pub items: Vec<Item>,
+    /// Where the next poll carries on.
+    pub cursor: Option<u64>,
+    /// Whether that is the end of the stream.
+    pub caught_up: bool,
+    /// What else there is to say.
+    pub summary: Summary,
 }
 
 /// A call that waits for approval, with what a client needs to check it before signing.

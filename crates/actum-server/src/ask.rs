@@ -1,0 +1,221 @@
+//! The reads that REST and gRPC share, and the limits on those that take long.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actum::core::canonical::Member;
+use actum::export::{Exported, Format};
+use actum::query::{Item, Search};
+use actum::tokens::Permit;
+use actum::{Filter, Reader, Ref, Result};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+
+use crate::{Access, Failure, Server};
+
+/// How many long answers, and how many tails, may be under way.
+pub const MOST_OPEN: usize = 48;
+
+/// About how many bytes are read for a client at a time.
+pub const CHUNK: usize = 64 << 10;
+
+/// How often a tail that has caught up looks again.
+const TAIL_PAUSE: Duration = Duration::from_millis(100);
+
+/// The parts of a long answer. One that is not whole ends with an error.
+pub type Parts<T> = mpsc::Receiver<Result<T, Failure>>;
+
+/// A part of an export.
+pub enum Piece {
+    Bytes(Vec<u8>),
+    End(Box<Exported>),
+}
+
+impl Access {
+    /// The stream as it is now, without values unless the role may see them. This blocks.
+    pub fn reader(&self) -> Result<Reader> {
+        let reader = self.stream.log.read()?;
+        Ok(if self.grant.allows(Permit::Values) { reader } else { reader.without_values() })
+    }
+
+    /// Questions about the stream, without values unless the role may see them.
+    pub fn search(&self) -> Search {
+        let search = self.stream.log.search();
+        if self.grant.allows(Permit::Values) { search } else { search.without_values() }
+    }
+
+    pub(crate) fn receipt(&self, name: &Ref, reveal: &[String]) -> Result<String> {
+        reveal.iter().try_for_each(|_| self.grant.require(Permit::Values))?;
+        Ok(self.reader()?.receipt(name, reveal)?.to_string())
+    }
+
+    pub(crate) fn rules_json(&self) -> Result<String> {
+        Ok(self.stream.log.rules()?.map_or("null".into(), |rules| rules.entry().spelt()))
+    }
+}
+
+/// Sends the parts of one answer to a client who may be slow, gone, or no longer welcome.
+struct Outlet<T> {
+    server: Server,
+    access: Access,
+    parts: mpsc::Sender<Result<T, Failure>>,
+    /// Room for the error, which must arrive however full the channel is.
+    last: mpsc::OwnedPermit<Result<T, Failure>>,
+    _slot: OwnedSemaphorePermit,
+}
+
+impl<T> Outlet<T> {
+    fn open(
+        server: &Server,
+        access: &Access,
+        slots: &Arc<tokio::sync::Semaphore>,
+    ) -> Result<(Self, Parts<T>), Failure> {
+        let _slot = slots.clone().try_acquire_owned().map_err(|_| Failure::busy("long reads"))?;
+        let (parts, receiver) = mpsc::channel(3);
+        let last = parts.clone().try_reserve_owned().expect("the channel is new");
+        Ok((Self { server: server.clone(), access: access.clone(), parts, last, _slot }, receiver))
+    }
+
+    async fn send(&self, part: T) -> Result<(), Failure> {
+        self.access.still_holds()?;
+        // A program that reads lazily may fairly pause between rows.
+        let patience = 10 * self.server.client_timeout();
+        self.parts.send_timeout(Ok(part), patience).await.map_err(|_| Failure::slow())
+    }
+
+    fn close(self, result: Result<(), Failure>) {
+        if let Err(failure) = result {
+            self.last.send(Err(failure));
+        }
+    }
+}
+
+impl Server {
+    /// Runs `work`, which may read the whole stream, where it holds up no quick read.
+    pub async fn scan<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let slot = self
+            .0
+            .long_reads
+            .clone()
+            .try_acquire_owned()
+            .map_err(|_| Failure::busy("long reads"))?;
+        self.0.scans.run(move || work().inspect(|_| drop(slot))).await
+    }
+
+    /// Opens a source, and asks it for parts as fast as the client takes them, until it has none.
+    /// No thread waits for the client.
+    pub(crate) async fn pull<T, S>(
+        &self,
+        access: &Access,
+        open: impl FnOnce(&Access) -> Result<S> + Send + 'static,
+    ) -> Result<Parts<T>, Failure>
+    where
+        T: Send + 'static,
+        S: FnMut() -> Result<Vec<T>> + Send + 'static,
+    {
+        let ((outlet, parts), access) =
+            (Outlet::open(self, access, &self.0.long_reads)?, access.clone());
+        let mut source = self.0.scans.run(move || open(&access)).await?;
+        tokio::spawn(async move {
+            let pour = async {
+                loop {
+                    let some;
+                    (some, source) =
+                        outlet.server.0.scans.run(move || Ok((source()?, source))).await?;
+                    if some.is_empty() {
+                        return Ok(());
+                    }
+                    for part in some {
+                        outlet.send(part).await?;
+                    }
+                }
+            };
+            let result = pour.await;
+            outlet.close(result);
+        });
+        Ok(parts)
+    }
+
+    /// Follows a stream until the client leaves, its token lapses or the server stops.
+    pub(crate) async fn tail(
+        &self,
+        access: &Access,
+        filter: Filter,
+    ) -> Result<Parts<Item>, Failure> {
+        let ((outlet, parts), search) =
+            (Outlet::open(self, access, &self.0.tails)?, access.search());
+        let mut tail = self.read(move || search.tail(&filter)).await?;
+        tokio::spawn(async move {
+            let follow = async {
+                while !outlet.parts.is_closed() {
+                    let items;
+                    (items, tail) = outlet.server.read(move || Ok((tail.poll()?, tail))).await?;
+                    outlet.access.still_holds()?;
+                    for item in items {
+                        outlet.send(item).await?;
+                    }
+                    if tail.is_caught_up() {
+                        tokio::time::sleep(TAIL_PAUSE).await;
+                    }
+                }
+                Ok(())
+            };
+            let result = tokio::select! {
+                result = follow => result,
+                () = outlet.server.stopping() => Err(Failure::stopping()),
+            };
+            outlet.close(result);
+        });
+        Ok(parts)
+    }
+
+    /// Starts an export. A role without values gets none unless it asks, which is refused.
+    pub(crate) fn export(
+        &self,
+        access: &Access,
+        filter: Filter,
+        format: Format,
+        values: Option<bool>,
+    ) -> Result<Parts<Piece>, Failure> {
+        if values == Some(true) {
+            access.grant.require(Permit::Values)?;
+        }
+        let values = if access.grant.allows(Permit::Values) { values } else { Some(false) };
+        let (outlet, parts) = Outlet::open(self, access, &self.0.long_reads)?;
+        let runtime = tokio::runtime::Handle::current();
+        self.0.exports.start(move || {
+            if outlet.parts.is_closed() {
+                return;
+            }
+            let exporter = outlet.access.stream.log.exporter().values(values);
+            let exported =
+                exporter.write(&filter, format, Pipe(&outlet, &runtime)).map_err(Failure::from);
+            let result =
+                exported.and_then(|it| runtime.block_on(outlet.send(Piece::End(it.into()))));
+            outlet.close(result);
+        })?;
+        Ok(parts)
+    }
+}
+
+struct Pipe<'a>(&'a Outlet<Piece>, &'a tokio::runtime::Handle);
+
+impl Write for Pipe<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let some = &bytes[..bytes.len().min(CHUNK)];
+        let sent = self.1.block_on(self.0.send(Piece::Bytes(some.into())));
+        sent.map(|()| some.len()).map_err(|failure| io::Error::other(failure.error))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A document's text.
+pub fn json(document: &impl serde::Serialize) -> String {
+    serde_json::to_string(document).expect("answers are plain data")
+}
