@@ -105,11 +105,11 @@ class Bench:
         return Stream(self.folder())
 
     def history(self, entries: int) -> Stream:
-        """The demo's history, with at least this many entries. Sections may add a few."""
+        """The demo's history, with about this many entries. Sections may add a few."""
         stream = Stream(self.work / f"history-{entries}")
         if not (stream.folder / "made").exists():
             shutil.rmtree(stream.folder, ignore_errors=True)
-            self.actum(stream, "demo", "--decisions", str(entries // 2), "--dir", stream.folder)
+            self.actum(stream, "demo", "--decisions", str(entries * 10 // 32), "--dir", stream.folder)
             (stream.folder / "made").touch()
         return stream
 

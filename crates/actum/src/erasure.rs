@@ -120,7 +120,7 @@ impl Log {
             commit.push(
                 None,
                 Kind::Hold(hold),
-                Body { subject: subject.as_ref(), fields: Some(&fields), seed: None },
+                Body { subject: subject.as_ref(), fields: Some(&fields), committed: None },
             )
         })
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use actum_core::Hash;
 use actum_core::entry::{self, Context, Kind};
-use actum_core::fields::Fields;
+use actum_core::fields::{Fields, Seed};
 use actum_core::value::Tag;
 
 use super::privacy::{self, Hiding};
@@ -33,6 +33,8 @@ pub struct Prepared {
     pub agent: Option<Text>,
     pub fields: Fields,
     pub has_digests: bool,
+    /// A seed and its commitment to `fields`, made here to keep that work out of the turn.
+    pub committed: Option<(Seed, Hash)>,
     pub rules: Option<Arc<Rules>>,
     pub ruling: Ruling,
     pub awaiting: Option<u64>,
@@ -172,6 +174,12 @@ pub fn prepare(
         intent.would_refuse = would_refuse;
     }
     let fields = privacy::within_limits(body.named, names.abridge)?;
+    let has_digests = privacy::has_digests(&fields);
+    let committed = (!has_digests && !fields.is_empty()).then(|| {
+        let mut seed = Seed::default();
+        getrandom::fill(&mut seed).expect("the system has randomness");
+        (seed, fields.commit(&seed))
+    });
     Ok(Prepared {
         id: Names { abridge: false }.optional("id", id)?,
         subject,
@@ -179,7 +187,8 @@ pub fn prepare(
         parent: scope.parent,
         about,
         agent: given_agent,
-        has_digests: privacy::has_digests(&fields),
+        has_digests,
+        committed,
         fields,
         rules,
         ruling,

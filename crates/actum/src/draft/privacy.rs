@@ -33,9 +33,16 @@ const UNKEYED: &str = r#"{"$digest":"sha256:"#;
 /// Whether values called `name` are kept only as digests by default: it ends with a word such as
 /// `password`, `token`, `api_key` or `authorization`, in any case and however it is separated.
 pub fn is_secret_name(name: &str) -> bool {
-    let backwards =
-        name.bytes().rev().filter(u8::is_ascii_alphanumeric).map(|it| it.to_ascii_lowercase());
-    SECRET_ENDINGS.iter().any(|word| backwards.clone().take(word.len()).eq(word.bytes().rev()))
+    // This is asked of every name in every value, so it looks only at the last few letters.
+    let mut end = [0; 16];
+    let letters = name.bytes().rev().filter(u8::is_ascii_alphanumeric);
+    end.iter_mut()
+        .rev()
+        .zip(letters)
+        .for_each(|(slot, letter)| *slot = letter.to_ascii_lowercase());
+    SECRET_ENDINGS
+        .iter()
+        .any(|word| word.as_bytes().last() == end.last() && end.ends_with(word.as_bytes()))
 }
 
 /// Which names are hidden, and how.

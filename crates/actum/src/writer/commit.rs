@@ -18,7 +18,7 @@ use crate::store::{Store, Turn};
 use crate::{Code, Error, Options, Result, Text, Time};
 
 /// A commit is sealed once it is this long, so that a verifier can hold any one in memory.
-const FULL: usize = 4 << 20;
+const FULL: usize = 1 << 20;
 
 /// A writer's turn at a stream. The catalog runs ahead of the disk until the seal, so after any
 /// outage this is dropped, catalog and all.
@@ -48,8 +48,8 @@ pub struct Commit<'a> {
 pub struct Body<'a> {
     pub subject: Option<&'a (Handle, Secret)>,
     pub fields: Option<&'a Fields>,
-    /// The seed of an earlier body that this one must be seen to equal.
-    pub seed: Option<Seed>,
+    /// The seed to use and the commitment that it gives, if they are already known.
+    pub committed: Option<(Seed, Hash)>,
 }
 
 impl<'a> Commit<'a> {
@@ -113,13 +113,16 @@ impl<'a> Commit<'a> {
                 .subject
                 .map_or_else(|| vault.secret(Label::Stream, 0), |it| Ok(it.1.clone()))?;
             let month = vault.secret(Label::Month(header.time.month()), header.seq)?;
-            let (salt, seed) = (random.random(), body.seed.unwrap_or_else(|| random.random()));
+            let (seed, values) = body.committed.unwrap_or_else(|| {
+                let seed = random.random();
+                (seed, fields.commit(&seed))
+            });
+            let salt = random.random();
             self.body.extend_from_slice(BODY_PREFIX);
             let place = (&catalog.head.keys.fingerprint, header.seq);
             encrypt([&subject, &month], place, salt, (&seed, fields), &mut self.body);
             self.body.extend_from_slice(BODY_SUFFIX);
-            (header.body, header.values) =
-                (Some(leaf_hash(&self.body)), Some(fields.commit(&seed)));
+            (header.body, header.values) = (Some(leaf_hash(&self.body)), Some(values));
             self.body.push(b'\n');
         }
         self.add(Entry { header, kind })

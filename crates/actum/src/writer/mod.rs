@@ -163,7 +163,7 @@ impl Writer {
         let mut owed = std::mem::take(&mut self.owed);
         // The job, and the draft within it, before which everything is committed.
         let mut committed = (0, 0);
-        let mut paid = 0;
+        let (mut paid, mut seals) = (0, 0);
         let written = self.commit(false, |commit| {
             // After a lost race, whatever was not committed is judged afresh.
             forget_after(committed, &mut results);
@@ -189,7 +189,11 @@ impl Writer {
                     if commit.is_full() {
                         commit.seal()?;
                         (paid, committed) = (owed.len(), (number, result.acks.len()));
-                        commit.save_derived()?;
+                        // Snapshots within a turn only bound its memory, and each costs several syncs.
+                        seals += 1;
+                        if seals % 16 == 0 {
+                            commit.save_derived()?;
+                        }
                     }
                     match commit.place(draft) {
                         Ok(ack) => result.acks.push(ack),

@@ -100,7 +100,8 @@ impl Commit<'_> {
             Some(subject) => subject,
             None => draft.subject.as_ref().map(|name| self.tail.vault.subject(name)).transpose()?,
         };
-        let body = Body { subject: subject.as_ref(), fields: Some(&fields), seed: None };
+        let committed = draft.committed.filter(|_| matches!(fields, Cow::Borrowed(_)));
+        let body = Body { subject: subject.as_ref(), fields: Some(&fields), committed };
         match kind {
             Kind::Intent(intent) => self.place_intent(draft, intent, body),
             kind => self.push(draft.id.clone(), kind, body),
@@ -208,7 +209,9 @@ impl Commit<'_> {
                     let reason = self.denial_reason(denial.seq, &denial.by)?;
                     return self.refuse(draft, intent, body, &needed.rule, &reason);
                 } else if approvals.is_approved(live) {
-                    (intent.request, body.seed) = (Some(seq), Some(seed));
+                    // Sharing the seed is what lets a verifier see that the values are the same.
+                    (intent.request, body.committed) =
+                        (Some(seq), live.values.map(|it| (seed, it)));
                     // An approval must stay used, whatever this caller chose about syncing.
                     self.sync = true;
                     return self.push(draft.id.clone(), Kind::Intent(intent), body);
@@ -295,7 +298,11 @@ impl Commit<'_> {
             reported: Vec::new(),
         };
         let fields = Fields::new([("error".into(), &Value::from(reason))]);
-        self.push(None, Kind::Outcome(outcome), Body { fields: Some(&fields), ..body })?;
+        self.push(
+            None,
+            Kind::Outcome(outcome),
+            Body { fields: Some(&fields), committed: None, ..body },
+        )?;
         Err(refusal(ack, rule, reason))
     }
 
