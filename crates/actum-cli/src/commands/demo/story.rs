@@ -312,7 +312,7 @@ impl Story<'_> {
         let deploy = self.begin(deploy);
         // Now and then the agent dies here, and the decision stays open.
         if session % 100 != 10 {
-            self.roll_out(deploy, "staging", session % 7 != 0);
+            self.roll_out(deploy, "staging", !session.is_multiple_of(7));
         }
     }
 
