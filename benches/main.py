@@ -10,6 +10,7 @@ from harness import Bench
 SECTIONS = [
     "recording",
     "proving",
+    "queries",
     "authority",
 ]
 

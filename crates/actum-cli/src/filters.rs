@@ -57,7 +57,7 @@ pub struct Filters {
     /// Carry on after this entry, where an earlier answer stopped
     #[arg(long, value_name = "SEQ")]
     cursor: Option<u64>,
-    /// Verify the whole stream for the answer, without the index
+    /// Answer from a verified scan of the stream, without the index
     #[arg(long)]
     complete: bool,
 }
@@ -108,6 +108,9 @@ pub fn remarks(summary: &Summary, filter: &Filter) {
             "nothing trusted vouches for this stream; check it with `actum verify --trust FINGERPRINT`"
                 .into(),
         );
+    }
+    for actum::core::entry::Span { first, last } in &summary.in_doubt {
+        warn(format!("entries {first} to {last} are in doubt: their signing key was revoked"));
     }
     if let Some(subject) = filter.subject.as_ref().filter(|_| summary.unknown_subject) {
         warn(format!(

@@ -6,6 +6,7 @@ mod care;
 mod common;
 mod faults;
 mod manual;
+mod reading;
 mod recording;
 mod rules;
 mod running;

@@ -93,6 +93,12 @@ impl Term {
         Self(table::key(kind, text.as_bytes()))
     }
 
+    /// A kind of entry; nothing for one so common that it is quicker to read on than to look up.
+    pub fn kind(name: &str) -> Option<Self> {
+        let common = ["intent", "outcome", "note", "model_call", "session_start", "session_end"];
+        (!common.contains(&name)).then(|| Self::of("kind", name))
+    }
+
     pub fn subject(handle: Handle) -> Self {
         Self(table::key("subject", &handle.0))
     }
@@ -214,6 +220,7 @@ impl Builder {
         let offset = (header.seq - self.start) as u16;
         self.cover(header.seq, header.time);
         self.echoes.note(stored, self.start);
+        Term::kind(stored.entry.kind.name()).into_iter().for_each(|it| self.file(it, offset));
         let Some(context) = stored.entry.context() else { return Ok(()) };
         let session = context.session.as_ref().map(|it| Term::of("session", it));
         let trace = context.trace.as_ref().map(|it| Term::of("trace", it));

@@ -51,6 +51,17 @@ impl Index {
         Ok(self.picking(plan, terms.into_iter().flatten().collect(), !any_kind, Vec::new()))
     }
 
+    /// The way to the entries of these kinds.
+    pub fn of_kinds(self: &Arc<Self>, plan: &Plan, kinds: &[&str]) -> Route {
+        let terms = kinds.iter().map(|kind| Some((Term::kind(kind)?, 0..i64::MAX)));
+        self.picking(
+            plan,
+            terms.collect::<Option<AnyOf>>().into_iter().collect(),
+            false,
+            Vec::new(),
+        )
+    }
+
     fn target_terms(&self, plan: &Plan) -> Result<Option<AnyOf>> {
         let mut terms = exact("target", &plan.target);
         let target = plan.target.as_ref().and_then(Pattern::exact);

@@ -91,8 +91,7 @@ impl Search {
             Ref::Seq(digits) => reader.find_id(&digits.to_string())?,
             Ref::Id(id) => reader.find_id(id)?,
         };
-        let summary =
-            Summary { trusted: reader.is_trusted(), entries: reader.size(), ..Summary::default() };
+        let summary = Summary::about(&reader);
         seq.map(|seq| Ok((reader.item(seq)?, summary))).transpose()
     }
 }

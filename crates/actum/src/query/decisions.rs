@@ -35,15 +35,21 @@ pub struct Summary {
     pub unknown_subject: bool,
     /// Whether this machine vouches for the stream. See [`Reader::is_trusted`].
     pub trusted: bool,
+    /// The entries that were sealed by a key that has since been revoked.
+    pub in_doubt: Vec<actum_core::entry::Span>,
     /// How many entries the stream had when it was asked.
     pub entries: u64,
 }
 
 impl Summary {
     pub(super) fn new(reader: &Reader, plan: &Plan) -> Self {
+        Self { unknown_subject: plan.has_unknown_subject(), ..Self::about(reader) }
+    }
+
+    pub(super) fn about(reader: &Reader) -> Self {
         Self {
-            unknown_subject: plan.has_unknown_subject(),
             trusted: reader.is_trusted(),
+            in_doubt: reader.keys().revoked.clone(),
             entries: reader.size(),
             ..Self::default()
         }
@@ -62,10 +68,7 @@ impl Search {
         let (reader, damage) = self.reader_or_intact()?;
         let plan = Plan::new(filter, &reader)?;
         let (summary, costly) = (Summary::new(&reader, &plan), plan.condition.is_some());
-        let range = match filter.cursor {
-            Some(cursor) if filter.newest_first => 0..cursor.min(reader.size()),
-            cursor => cursor.map_or(0, |it| it.saturating_add(1))..reader.size(),
-        };
+        let range = filter.range(reader.size());
         let route = self.source(&reader, filter.complete)?.route(&plan, false)?;
         let visit = move |reader: &Reader, run: &Run, stored: &Stored| {
             Ok(match plan.judge(reader, run, stored)? {

@@ -58,7 +58,7 @@ pub struct Filter {
     /// Carry on from the [`super::Summary::next`] of the page before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cursor: Option<u64>,
-    /// Answer by verifying the whole stream, without the index.
+    /// Answer from a verified scan of the stream, without the index.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub complete: bool,
 }
@@ -67,6 +67,14 @@ impl Filter {
     /// The pattern that matches `name` alone, whatever stars it has.
     pub fn exactly(name: &str) -> Text {
         name.replace('*', "\\*").into()
+    }
+
+    /// The entries that lie beyond the cursor, in a stream of this size.
+    pub(super) fn range(&self, size: u64) -> std::ops::Range<u64> {
+        match self.cursor {
+            Some(cursor) if self.newest_first => 0..cursor.min(size),
+            cursor => cursor.map_or(0, |it| it.saturating_add(1))..size,
+        }
     }
 }
 

@@ -7,6 +7,7 @@
 mod answers;
 mod condition;
 mod decisions;
+mod entries;
 pub(crate) mod facts;
 pub(crate) mod filter;
 mod item;

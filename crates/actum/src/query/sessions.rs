@@ -129,10 +129,7 @@ impl Search {
                 }
             }
         }
-        let range = match filter.cursor {
-            Some(cursor) if filter.newest_first => 0..cursor,
-            cursor => cursor.map_or(0, |it| it.saturating_add(1))..u64::MAX,
-        };
+        let range = filter.range(reader.size());
         let (among, named) = (range.clone(), plan.clone());
         let wanted = move |it: &SessionInfo| {
             among.contains(&it.seq)

@@ -38,6 +38,15 @@ impl Source {
         }
     }
 
+    /// The way to every entry of these kinds.
+    pub fn of_kinds(&self, plan: &Plan, kinds: &[&str]) -> Route {
+        match self {
+            Self::Scan(_) => Route::Scan,
+            #[cfg(feature = "index")]
+            Self::Index(index) => index.of_kinds(plan, kinds),
+        }
+    }
+
     /// Counts what can be counted without reading it, and gives the way to the rest.
     pub fn count(&self, plan: &Plan, counter: &mut Counter) -> Result<Route> {
         match self {

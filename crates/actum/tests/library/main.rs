@@ -6,6 +6,7 @@ mod common;
 mod crashes;
 mod erasure;
 mod forging;
+#[cfg(feature = "index")]
 mod index;
 mod keys;
 mod queries;
