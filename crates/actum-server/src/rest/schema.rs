@@ -326,6 +326,8 @@ pub struct Summary {
     unknown_subject: bool,
     /// Whether the server's machine vouches for the stream.
     trusted: bool,
+    /// The entries that were sealed by a key that has since been revoked: `first` to `last`.
+    in_doubt: Vec<std::collections::BTreeMap<String, u64>>,
     entries: u64,
 }
 
