@@ -4,7 +4,10 @@ mod commands;
 pub mod describe;
 pub mod files;
 pub mod filters;
+mod foreign;
+mod hook;
 pub mod lines;
+mod mcp;
 pub mod output;
 
 use std::ffi::OsString;

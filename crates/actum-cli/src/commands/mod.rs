@@ -27,7 +27,7 @@ mod tail;
 mod token;
 pub mod verify;
 
-use crate::{Context, Result};
+use crate::{Context, Result, hook, mcp};
 
 macro_rules! commands {
     ($($variant:ident => $module:ident,)*) => {
@@ -54,6 +54,10 @@ commands! {
     Init => init,
     Run => run,
     Append => append,
+
+    // Agents in any language.
+    Mcp => mcp,
+    Hook => hook,
 
     // Proving.
     Verify => verify,
