@@ -12,6 +12,7 @@ SECTIONS = [
     "proving",
     "queries",
     "authority",
+    "proxy",
 ]
 
 

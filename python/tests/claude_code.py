@@ -5,6 +5,7 @@ and the user's answers from standard input, and prints the tool results that the
 """
 
 import asyncio
+import fcntl
 import json
 import os
 import sys
@@ -26,6 +27,13 @@ QUIET = [
 ]
 
 
+def hook_calls():
+    [path] = Path(os.environ["ACTUM_CACHE"], "hook").iterdir()
+    with path.open() as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        return json.load(file)
+
+
 async def interrupt_once_started(client):
     while not Path("started").exists():
         await asyncio.sleep(0.02)
@@ -34,6 +42,9 @@ async def interrupt_once_started(client):
 
 async def main(turns, answers, allowed, servers):
     async def ask_user(tool, input, context):
+        # A person takes longer to answer than the hook does to hear of the prompt.
+        while not any(call["id"] == context.tool_use_id and call["asked"] for call in hook_calls()):
+            await asyncio.sleep(0.02)
         match answers.get(context.tool_use_id):
             case "allow":
                 return PermissionResultAllow()

@@ -58,7 +58,9 @@ def _events(message):
     for index, block in enumerate(message["content"]):
         if "input" in block:
             start, text = {**block, "input": {}}, json.dumps(block["input"])
-            deltas = [{"type": "input_json_delta", "partial_json": it} for it in (text[:5], text[5:])]
+            deltas = [
+                {"type": "input_json_delta", "partial_json": it} for it in (text[:5], text[5:])
+            ]
         elif block["type"] == "text":
             start, deltas = {**block, "text": ""}, [{"type": "text_delta", "text": block["text"]}]
         else:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from scripted_model import tool_use
-from workplace import TESTS, Workplace, example
+from workplace import TESTS, Workplace, answers, example
 
 NO_SECRETS = """
 [actions.Bash]
@@ -38,10 +38,6 @@ def by_call(place):
     return {decision["call_id"]: decision for decision in place.decisions()}
 
 
-def answers(decision):
-    return [(it["answer"], it["signed"]) for it in decision["approvals"]]
-
-
 def test_claude_code_calls_are_recorded_and_ruled_on(place):
     place.actum("hook", "install")
     place.rules(NO_SECRETS)
@@ -49,7 +45,7 @@ def test_claude_code_calls_are_recorded_and_ruled_on(place):
     notes = str(place.folder / "notes.txt")
     seen = claude(
         place,
-        [bash("first", "grep -c '\"call_id\":\"first\"' actum-log/*.jsonl")],
+        [bash("first", 'grep -c \'"call_id":"first"\' actum-log/*.jsonl')],
         [bash("fails", "exit 3")],
         [tool_use("write", "Write", file_path=notes, content="one \n")],
         [tool_use("edit", "Edit", file_path="notes.txt", old_string="one", new_string="two")],
@@ -212,6 +208,17 @@ def test_calls_that_end_unusually(place):
     assert found["unannounced"]["recorded"] == "afterwards"
     [late] = place.entries("event")
     assert (late["name"], late["parent"]) == ("late_result", found["killed"]["seq"])
+
+
+def test_a_writers_token_is_enough(place):
+    place.rules(NO_SECRETS)
+    with place.served() as env:
+        assert send(place, "PreToolUse", env=env) == (0, "")
+        assert send(place, "PostToolUse", command="ls -l", env=env) == (0, "")
+        assert send(place, "PreToolUse", "t2", "cat secret", env=env)[0] == 2
+    assert send(place, "PreToolUse", "t3", env=env)[0] == 2
+    found = [(it["agent"], it["status"]) for it in place.decisions()]
+    assert found == [("remote", status) for status in ("paused", "ok", "refused")]
 
 
 def test_no_value_is_stored_in_the_clear(place):

@@ -8,7 +8,7 @@ import sys
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.types import ElicitResult, Implementation
-from workplace import TESTS, Workplace, example, until
+from workplace import TESTS, Workplace, answers, example, until
 
 SERVER = [sys.executable, str(TESTS / "mcp_server.py")]
 TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -46,10 +46,6 @@ async def connect(place, transport, revision, *options, **client_options):
             yield client
 
 
-def answers(decision):
-    return [(it["answer"], it["signed"]) for it in decision["approvals"]]
-
-
 async def results(client, place):
     meta = {"traceparent": f"00-{TRACE}-{SPAN}-01"}
     done = await client.call_tool("refund", {"amount": 42}, meta=meta)
@@ -84,7 +80,9 @@ async def rules_and_approvals(client, place):
 async def parallel_calls(client, place):
     await asyncio.gather(*(client.call_tool("meet", {"number": n, "of": 8}) for n in range(8)))
     met = place.decisions()[-8:]
-    pairs = sorted((it["args"]["number"], it["result"]["structuredContent"]["result"]) for it in met)
+    pairs = sorted(
+        (it["args"]["number"], it["result"]["structuredContent"]["result"]) for it in met
+    )
     assert pairs == [(n, n) for n in range(8)]
 
 

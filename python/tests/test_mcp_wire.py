@@ -6,6 +6,7 @@ import http.client
 import json
 import queue
 import socket
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -129,6 +130,15 @@ def test_the_servers_exit_code_and_errors_pass_through(place):
     assert missing.returncode == 1 and b"cannot start ./missing" in missing.stderr
 
 
+def test_a_writers_token_is_enough(place):
+    answers = f"read x; read x; echo '{line(id=2, result=DONE).decode().strip()}'"
+    with place.served() as env:
+        done = place.run("actum", "mcp", "--", "sh", "-c", answers, stdin=call(1) + call(2), **env)
+    assert (done.returncode, done.stdout) == (0, line(id=2, result=DONE))
+    found = [(it["agent"], it["status"]) for it in place.decisions()]
+    assert found == [("remote", "unknown"), ("remote", "ok")]
+
+
 class Upstream(BaseHTTPRequestHandler):
     """Answers each request with the chunks that the test queues, up to an empty one."""
 
@@ -142,8 +152,9 @@ class Upstream(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def http_proxy(place, url):
-    with place.process("actum", "mcp", "--json", "--listen", "127.0.0.1:0", "--url", url) as proxy:
+def http_proxy(place, url, **env):
+    command = ["actum", "mcp", "--json", "--listen", "127.0.0.1:0", "--url", url]
+    with place.process(*command, **env) as proxy:
         address = json.loads(proxy.stdout.readline())["url"].split("/")[2]
 
         def ask(body, headers=JSON, method="POST", path="/mcp"):
@@ -154,15 +165,24 @@ def http_proxy(place, url):
         yield ask
 
 
-@pytest.fixture
-def web(place):
+@contextlib.contextmanager
+def upstream(tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), Upstream) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.seen, server.chunks = [], queue.Queue()
         server.queue = lambda *chunks: [server.chunks.put(chunk) for chunk in chunks]
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        with http_proxy(place, f"http://127.0.0.1:{server.server_port}/mcp?key=1") as server.ask:
-            yield server
+        yield server
         server.shutdown()
+
+
+@pytest.fixture
+def web(place):
+    with upstream() as server:
+        url = f"http://127.0.0.1:{server.server_port}/mcp?key=1"
+        with http_proxy(place, url) as server.ask:
+            yield server
 
 
 def head(status, *headers):
@@ -241,6 +261,24 @@ def test_a_server_that_cannot_be_reached_did_not_run_the_tool(place):
         with http_proxy(place, f"http://127.0.0.1:{closed.getsockname()[1]}/mcp") as ask:
             assert b"cannot reach the server" in ask(call(1)).read()
     assert place.statuses() == ["failed"]
+
+
+def test_an_https_server_must_have_a_trusted_certificate(place):
+    for name in "server", "other":
+        place.run(
+            *["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", f"/CN={name}"],
+            *["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"],
+            *["-keyout", f"{name}.key", "-out", f"{name}.pem"],
+        ).check_returncode()
+    tls, answer = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), line(id=1, result=DONE)
+    tls.load_cert_chain(place.folder / "server.pem", place.folder / "server.key")
+    with upstream(tls) as server:
+        url = f"https://127.0.0.1:{server.server_port}/mcp"
+        server.queue(head(200, f"content-length: {len(answer)}") + answer, b"")
+        for trusted, expected in ("other.pem", b"certificate"), ("server.pem", answer):
+            with http_proxy(place, url, SSL_CERT_FILE=trusted) as ask:
+                assert expected in ask(call(1)).read()
+    assert (place.statuses(), len(server.seen)) == (["failed", "ok"], 1)
 
 
 def test_it_listens_beyond_loopback_only_if_told_that_is_safe(place, web):

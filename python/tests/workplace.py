@@ -26,6 +26,10 @@ def example(heading, language):
     return re.search(f"```{language}\n(.*?)```", page.split(f"# {heading}\n")[1], re.S)[1]
 
 
+def answers(decision):
+    return [(it["answer"], it["signed"]) for it in decision["approvals"]]
+
+
 class Workplace:
     def __init__(self, folder):
         self.folder = folder
@@ -81,6 +85,15 @@ class Workplace:
         """Approves or denies the request that `message` tells the model of."""
         request = re.search(r"actum approve (\S+) --key", message)[1]
         self.actum(verb, request, "--key", "approver")
+
+    @contextlib.contextmanager
+    def served(self):
+        """Serves the stream, and gives the settings of a writer that has no keys and cannot read."""
+        self.actum("init")
+        token = self.actum("token", "create", "--role", "writer", "--agent", "remote").strip()
+        with self.process("actum", "serve", "--json", "--listen", "127.0.0.1:0") as server:
+            url = json.loads(server.stdout.readline())["url"] + "/default"
+            yield {"ACTUM_STREAM": url, "ACTUM_TOKEN": token, "ACTUM_KEYS": self.folder / "none"}
 
     @contextlib.contextmanager
     def outage(self):

@@ -1,7 +1,7 @@
 //! What each of Claude Code's events means for the record.
 
 use actum::core::Hash;
-use actum::draft::{Recorded, Reported, What};
+use actum::draft::{Named, Recorded, Reported, What};
 use actum::{Answer, Draft, Error, Intent, Log, Outcome, Ref, Result, Scope, Status, Text, Value};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -26,11 +26,8 @@ pub const EVENTS: [&str; 10] = [
     "SessionEnd",
 ];
 
-/// Claude Code does not say who answered a prompt: a person, a program or another hook.
-const PROMPT: &str = "claude-code-prompt";
-
-/// Whatever denies a call without a prompt: a setting, the permission mode or another hook.
-const SETTINGS: &str = "claude-code-settings";
+/// Claude Code does not say who or what answered: a person, a program, a setting or another hook.
+const PERMISSIONS: &str = "claude-code-permissions";
 
 /// An event. Values stay as JSON, so that nothing a tool returned can make the event unreadable.
 #[derive(Deserialize)]
@@ -81,8 +78,8 @@ fn digest(input: &Value) -> Option<String> {
     Some(Hash::of(&[input.to_string().as_bytes()]).to_string())
 }
 
-fn answered(mut outcome: Outcome, by: &str, answer: Answer) -> Outcome {
-    outcome.what.reported.push(Reported { by: by.into(), answer });
+fn answered(mut outcome: Outcome, answer: Answer) -> Outcome {
+    outcome.what.reported.push(Reported { by: PERMISSIONS.into(), answer });
     outcome
 }
 
@@ -152,7 +149,7 @@ impl Hook<'_> {
         }
     }
 
-    fn intent(&self, tool: &ToolUse<'_>, args: actum::draft::Named) -> Intent {
+    fn intent(&self, tool: &ToolUse<'_>, args: Named) -> Intent {
         let mut intent = foreign::intent(&tool.tool_name, args, self.event.scope());
         intent.what.call_id = Some(tool.tool_use_id.clone());
         intent
@@ -195,6 +192,7 @@ impl Hook<'_> {
     }
 
     /// This event has no id. Another hook may have changed the input, so a lone call also matches.
+    /// It races the prompt, and never comes if a program answers at once.
     fn asked(&mut self) {
         let (event, input) = (self.event, digest(&value(self.event.tool_input)));
         let mut calls: Vec<&mut Call> = (self.calls.list.iter_mut())
@@ -286,9 +284,13 @@ impl Hook<'_> {
                 self.end(announced, Status::Paused, |it| it.error("InputRewritten", reason))?;
             }
         }
-        self.end(at, status, |it| {
-            if asked { answered(fill(it), PROMPT, Answer::Approved) } else { fill(it) }
-        })
+        self.end(
+            at,
+            status,
+            |it| {
+                if asked { answered(fill(it), Answer::Approved) } else { fill(it) }
+            },
+        )
     }
 
     fn denied(&mut self, tool: &ToolUse<'_>, reason: Value) -> Result<()> {
@@ -301,10 +303,8 @@ impl Hook<'_> {
     }
 
     fn refuse(&mut self, at: usize, reason: Value) -> Result<()> {
-        let by = if self.calls.list[at].asked { PROMPT } else { SETTINGS };
-        self.end(at, Status::Refused, |it| {
-            answered(it.error("PermissionDenied", reason), by, Answer::Denied)
-        })
+        let denied = |it: Outcome| answered(it.error("PermissionDenied", reason), Answer::Denied);
+        self.end(at, Status::Refused, denied)
     }
 
     /// A call's result has gone to the model. If no event said that it ran, it was denied.
@@ -334,12 +334,14 @@ impl Hook<'_> {
 
     fn interrupted(&mut self) -> Result<()> {
         let event = self.event;
-        let asked =
-            |at: &usize| self.calls.list[*at].asked && self.calls.list[*at].stage == Stage::Open;
-        let asked: Vec<usize> = (0..self.calls.list.len()).filter(asked).collect();
-        // With several prompts, one may have been approved and its tool started.
-        if let (Some("permission_denied"), [at]) = (value(event.reason).as_str(), &asked[..]) {
-            self.refuse(*at, "permission was denied, and the turn ended".into())?;
+        let calls = self.calls.list.iter().enumerate();
+        let mut open = calls.filter(|(_, call)| call.stage == Stage::Open);
+        // The event does not name the call, and of several the others may be running.
+        if let (Some((at, call)), None) = (open.next(), open.next())
+            && call.subagent == event.agent_id
+            && value(event.reason).as_str() == Some("permission_denied")
+        {
+            self.refuse(at, "permission was denied, and the turn ended".into())?;
         }
         // Subagents in the background carry on.
         self.give_up("the turn was interrupted", |it| it.subagent == event.agent_id)

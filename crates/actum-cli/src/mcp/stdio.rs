@@ -137,7 +137,8 @@ fn to_server(conversation: &Conversation, log: &Log, mut server: ChildStdin) -> 
         let lines = next_lines(&mut client, MAX_MESSAGE as u64)?;
         let Some(last) = lines.last() else { return Ok(()) };
         let (mut waiting, mut intents) = (Vec::new(), Vec::new());
-        for line in lines.iter().filter(|line| !line.trim_ascii().is_empty()) {
+        let is_blank = |line: &[u8]| line.len() <= MAX_MESSAGE && line.trim_ascii().is_empty();
+        for line in lines.iter().filter(|line| !is_blank(line)) {
             match read_line(line).and_then(|request| conversation.hold(request)) {
                 Ok((held, intent)) => {
                     waiting.push((line, held, intent.is_some()));
