@@ -27,7 +27,7 @@ SERVER = [
 ]
 
 
-# The same over HTTP, with a thread a connection. It takes each request to be whole at its newline.
+# The same over HTTP, with a thread a connection. A request ends at its newline.
 WEB_SERVER = f"""
 import socket, threading
 def serve(peer):
@@ -93,7 +93,7 @@ def proxy(bench: Bench, transport: str, connect: Callable[..., list[Callable[[],
         proxied, direct, writes = side_by_side(bench.scaled(5000), *works)
     added = proxied - direct - writes
     bench.row(
-        f"What the MCP proxy adds to a call over {transport}, beyond a durable decision from Python",
+        f"What the MCP proxy adds to a call over {transport}, beyond a decision from Python",
         f"{added * 1e3:.3f} ms",
         f"{proxied * 1e3:.3f} ms in all; {direct * 1e3:.3f} direct, {writes * 1e3:.3f} to record",
         "0.3 ms",

@@ -1,4 +1,4 @@
-"""`actum mcp` between the official client and server, over both transports and in both revisions."""
+"""`actum mcp` between the official client and server, on both transports and revisions."""
 
 import asyncio
 import contextlib

@@ -88,7 +88,7 @@ class Workplace:
 
     @contextlib.contextmanager
     def served(self):
-        """Serves the stream, and gives the settings of a writer that has no keys and cannot read."""
+        """Serves the stream, and gives the settings of a writer with only a token."""
         self.actum("init")
         token = self.actum("token", "create", "--role", "writer", "--agent", "remote").strip()
         with self.process("actum", "serve", "--json", "--listen", "127.0.0.1:0") as server:
