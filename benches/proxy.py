@@ -32,9 +32,10 @@ WEB_SERVER = f"""
 import socket, threading
 def serve(peer):
     body = {json.dumps(ANSWER).encode()!r} + b"\\n"
+    head = b"HTTP/1.1 200 OK\\r\\ncontent-length: %d\\r\\n\\r\\n" % len(body)
     for line in peer.makefile("rb"):
         if line.startswith(b"{{"):
-            peer.sendall(b"HTTP/1.1 200 OK\\r\\ncontent-length: %d\\r\\n\\r\\n%s" % (len(body), body))
+            peer.sendall(head + body)
 listener = socket.create_server(("127.0.0.1", 0))
 print(listener.getsockname()[1], flush=True)
 while True:
