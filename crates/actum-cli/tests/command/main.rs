@@ -4,6 +4,7 @@ mod approvals;
 mod c2sp;
 mod care;
 mod common;
+mod exporting;
 mod faults;
 mod manual;
 mod reading;

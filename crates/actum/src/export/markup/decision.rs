@@ -55,8 +55,8 @@ impl Panels {
         }
 
         authority.link("Policy", it.policy.as_ref(), "policy", "name");
-        authority.link("Rules in entry", it.rules, "entry", "seq");
-        authority.link("Request in entry", it.request, "entry", "seq");
+        authority.link("Rules entry", it.rules, "entry", "seq");
+        authority.link("Request", it.request, "entry", "seq");
         authority.code("Refused by rule", it.rule.as_ref());
         authority.code("A rule on trial would stop it", it.would_refuse.as_ref());
 

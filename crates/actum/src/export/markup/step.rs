@@ -114,7 +114,7 @@ fn describe(kind: &Kind, facts: &mut Facts) -> (&'static str, String) {
             ("Approval request", it.call.action.to_string())
         }
         Kind::Approval(it) => {
-            facts.link("Request in entry", Some(it.request), "entry", "seq");
+            facts.link("Request", Some(it.request), "entry", "seq");
             ("Signed answer", format!("{} by {}", it.answer, it.by))
         }
         Kind::Note(_) => ("Note", String::new()),

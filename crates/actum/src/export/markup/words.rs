@@ -10,6 +10,7 @@ pub fn time(time: Time) -> String {
 /// A length of time given in milliseconds.
 pub fn duration(ms: f64) -> String {
     match ms {
+        ..0.1 => "< 0.1 ms".into(),
         ..10.0 => format!("{ms:.1} ms"),
         ..1e3 => format!("{ms:.0} ms"),
         ..6e4 => format!("{:.1} s", ms / 1e3),
