@@ -13,6 +13,7 @@ SECTIONS = [
     "queries",
     "authority",
     "proxy",
+    "viewer",
 ]
 
 

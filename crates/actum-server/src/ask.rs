@@ -190,7 +190,8 @@ impl Server {
             if outlet.parts.is_closed() {
                 return;
             }
-            let exporter = outlet.access.stream.log.exporter().values(values);
+            let stream = &outlet.access.stream;
+            let exporter = stream.log.exporter().trust(stream.trust).values(values);
             let exported =
                 exporter.write(&filter, format, Pipe(&outlet, &runtime)).map_err(Failure::from);
             let result =

@@ -15,6 +15,7 @@ mod pool;
 mod rest;
 mod state;
 mod upkeep;
+mod viewer;
 mod webhook;
 mod write;
 
@@ -26,5 +27,9 @@ pub use state::{Access, Server, Stream};
 
 /// Everything that the server answers.
 fn router(server: &Server) -> axum::Router {
-    rest::routes().merge(grpc::routes(server)).fallback(rest::no_route).with_state(server.clone())
+    rest::routes()
+        .merge(grpc::routes(server))
+        .merge(viewer::routes())
+        .fallback(rest::no_route)
+        .with_state(server.clone())
 }

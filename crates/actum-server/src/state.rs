@@ -45,6 +45,8 @@ pub struct Stream {
     pub name: String,
     /// A handle for reading, on the threads of [`Server::read`]. It never waits for the writer's.
     pub log: Log,
+    /// The fingerprint that it was said to have, if one was given.
+    pub(crate) trust: Option<actum::Fingerprint>,
     pub(crate) writer: Log,
     pub(crate) appended: AtomicU64,
     /// Whether the last attempt to write met an outage.
@@ -189,9 +191,18 @@ impl Stream {
         failing: bool,
     ) -> Result<Self> {
         let log = writer.options().clone().open()?;
-        let integrity = Watch::start(&name, log.clone(), trust, config.verify_every)?;
+        let integrity = Watch::start(&name, log.clone(), trust.clone(), config.verify_every)?;
         let (appended, failing) = (AtomicU64::new(0), AtomicBool::new(failing));
-        Ok(Self { name, log, writer, appended, failing, admission, integrity })
+        Ok(Self {
+            name,
+            log,
+            trust: trust.fingerprint,
+            writer,
+            appended,
+            failing,
+            admission,
+            integrity,
+        })
     }
 
     /// What the background verification last found.

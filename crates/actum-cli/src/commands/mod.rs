@@ -26,6 +26,7 @@ mod stats;
 mod tail;
 mod token;
 pub mod verify;
+mod view;
 
 use crate::{Context, Result, hook, mcp};
 
@@ -68,6 +69,7 @@ commands! {
 
     // Reading.
     Query => query,
+    View => view,
     Stats => stats,
     Sessions => sessions,
     Show => show,

@@ -71,7 +71,8 @@ pub fn run(args: Args, context: &Context) -> Result {
     say!("{BOLD}3. Changed one outcome{BOLD:#} from `ok` to `failed` in {}\n", safe_path(&copy))?;
     say!("{}\n", describe::report(&caught))?;
     say!("{BOLD}4. Look around:{BOLD:#}\n")?;
-    say!("  cd '{}'", safe(folder.to_string_lossy().replace('\'', r"'\''")))?;
+    let quoted = |path: &Path| safe(path.to_string_lossy().replace('\'', r"'\''"));
+    say!("  cd '{}'", quoted(&folder))?;
     say!(
         "  demo() {{ ACTUM_KEYS=keys ACTUM_CACHE=cache actum --stream actum-log \"$@\"; }}
   demo query --status refused
@@ -80,6 +81,8 @@ pub fn run(args: Args, context: &Context) -> Result {
   demo receipt {id} -o receipt.json && demo verify receipt.json",
         id = story::SAMPLE
     )?;
+    let (stream, keys) = (quoted(&options.location), quoted(&folder.join("keys")));
+    say!("\n{BOLD}5. See it in a browser:{BOLD:#}\n\n  actum view '{stream}' --keys '{keys}'")?;
     Ok(0)
 }
 
