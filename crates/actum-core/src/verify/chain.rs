@@ -93,7 +93,10 @@ fn walk(
         };
         walk.entry(stored, next)
             .map_err(|it| walk.unless_newer(block, stored.line.start, trust, it))?;
-        trust.checkpoints.iter().try_for_each(|held| walk.pass_through(&held.checkpoint))?;
+        // An entry that the next line disowns is about to be named, which says more than "forked".
+        if next.is_none_or(|next| next == stored.leaf) {
+            trust.checkpoints.iter().try_for_each(|held| walk.pass_through(&held.checkpoint))?;
+        }
     }
     match &block.stop {
         Some(stop) if stop.cause.is_some() || !block.could_be_torn(stop) => {
