@@ -23,7 +23,7 @@ pub fn run(args: Args, context: &Context) -> Result {
     let mut any = false;
     let listed = if context.json {
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-        list(&mut found, &mut out, |out, it| output::json_line(out, it))
+        list(&mut found, &mut out, output::json_line)
     } else {
         list(&mut found, &mut output::stdout(), |out, it| {
             any = true;
