@@ -32,7 +32,9 @@ def run(bench: Bench) -> None:
     write_drafts(stream.folder / "drafts", subjects, subjects)
     rate = 2 * subjects / bench.actum(stream, "append", stream.folder / "drafts").seconds
     bench.row("Bulk append, every subject new", f"{rate:,.0f} entries/s")
-    many, one = bench.script("from_python.py", "known_subject", calls, str(subjects), env=stream.env)
+    many, one = bench.script(
+        "from_python.py", "known_subject", calls, str(subjects), env=stream.env
+    )
     bench.row(
         f"A durable decision about any of {subjects:,} subjects",
         f"{many * 1e3:.3f} ms",
@@ -42,4 +44,6 @@ def run(bench: Bench) -> None:
     )
     names = [f"c_{number}" for number in range(0, subjects, subjects // 9)]
     erase = statistics.median(bench.actum(stream, "erase", it, "--yes").seconds for it in names)
-    bench.row("Erasing one of them, as a whole command", f"{erase * 1e3:.0f} ms", "", "1 s", erase < 0.5)
+    bench.row(
+        "Erasing one of them, as a whole command", f"{erase * 1e3:.0f} ms", "", "1 s", erase < 0.5
+    )

@@ -45,7 +45,9 @@ def unsynced(calls: str) -> float:
 
 def large_values(size: str) -> list[float]:
     """A result of about `size` bytes, in rows, beside a bare write of as many."""
-    rows = [{"id": n, "text": f"row {n} of the export", "share": n / 7} for n in range(int(size) // 70)]
+    rows = [
+        {"id": n, "text": f"row {n} of the export", "share": n / 7} for n in range(int(size) // 70)
+    ]
     tool = actum.tool(action="export")(lambda: rows)
     return side_by_side(30, tool, bare_syncs(int(size) // 2), lambda: json.dumps(rows))
 
@@ -78,7 +80,7 @@ def with_rules(calls: str, rules: str) -> list[float]:
 
 
 def known_subject(calls: str, subjects: str) -> list[float]:
-    """A call about any one of the stream's subjects, and one in a stream that has a single subject."""
+    """A call about any one of the stream's subjects, and one in a stream with just one."""
     many = record(refund)
     one = actum.open(os.environ["ACTUM_STREAM"] + "-one").tool(subject="{customer}")(refund)
     names = iter([f"c_{random.randrange(int(subjects))}" for _ in range(int(calls))])

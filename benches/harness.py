@@ -109,7 +109,9 @@ class Bench:
         stream = Stream(self.work / f"history-{entries}")
         if not (stream.folder / "made").exists():
             shutil.rmtree(stream.folder, ignore_errors=True)
-            self.actum(stream, "demo", "--decisions", str(entries * 10 // 32), "--dir", stream.folder)
+            self.actum(
+                stream, "demo", "--decisions", str(entries * 10 // 32), "--dir", stream.folder
+            )
             (stream.folder / "made").touch()
         return stream
 
@@ -128,7 +130,9 @@ class Bench:
 
     def script(self, name: str, *args: str | Path, env: dict[str, str] | None = None) -> Any:
         """Runs a script from this folder in a process of its own, and reads the JSON it prints."""
-        return json.loads(process([sys.executable, Path(__file__).with_name(name), *args], env).output)
+        return json.loads(
+            process([sys.executable, Path(__file__).with_name(name), *args], env).output
+        )
 
     def peer(self, *args: str) -> Any:
         """One of the measurements in peers.py, taken once in a run."""

@@ -53,7 +53,7 @@ def verityledger_decision(folder: Path) -> float:
 
 
 def tenbri_tasks(folder: Path, entries: str) -> dict[str, Any]:
-    """Writes the stream that Tenbri's other measurements read. This is its fastest way to append."""
+    """Writes the stream that Tenbri's other measurements read, in its fastest way to append."""
     from tenbri import AsyncTenbri
 
     stream, keys = str(folder / "tenbri"), str(folder / "tenbri-keys")

@@ -15,7 +15,9 @@ def run(bench: Bench) -> None:
     size = bench.count(large)
 
     def verify(work: str, stream: Stream) -> None:
-        runs = sorted((bench.actum(stream, "verify", "--json") for _ in range(3)), key=lambda it: it.seconds)
+        runs = sorted(
+            (bench.actum(stream, "verify", "--json") for _ in range(3)), key=lambda it: it.seconds
+        )
         rate = json.loads(runs[1].output)["entries"] / runs[1].seconds
         bench.row(
             work,
@@ -55,5 +57,7 @@ def run(bench: Bench) -> None:
     known, receipt = {stream: ids(stream) for stream in (small, large)}, bench.folder() / "receipt"
     at_both_sizes(
         "Make a receipt, by id",
-        lambda stream, turn: bench.actum(stream, "receipt", known[stream][turn], "-o", receipt).seconds,
+        lambda stream, turn: (
+            bench.actum(stream, "receipt", known[stream][turn], "-o", receipt).seconds
+        ),
     )

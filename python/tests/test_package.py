@@ -150,3 +150,16 @@ def test_the_refund_agent(home):
     ]
     files = [it for it in (home / "run").rglob("*") if it.is_file()]
     assert not [it for it in files if b'"c_81"' in it.read_bytes()]
+
+
+def test_the_readme_works_as_written():
+    blocks = re.findall(
+        r"```(python|sh|toml)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL
+    )
+    code = {kind: "".join(text for it, text in blocks if it == kind) for kind, _ in blocks}
+    python(code["python"])
+    ran = subprocess.run(["bash", "-ec", code["sh"]], capture_output=True, text=True, check=True)
+    assert ran.stdout.count("Verified") == 2 and "amount = 142" in ran.stdout
+    Path("actum.toml").write_text(code["toml"])
+    with pytest.raises(actum.ApprovalRequired):
+        exec(code["python"], {})

@@ -52,7 +52,7 @@ pub struct Mark(Head, Approvals, Care);
 /// The holds and erasures so far.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Care {
-    /// When the stream began.
+    /// The earliest time of any entry.
     pub began: Time,
     /// Holds in force, and the subject of each.
     pub holds: BTreeMap<u64, Option<Handle>>,
@@ -229,6 +229,7 @@ impl Catalog {
     pub fn note(&mut self, entry: Entry, leaf: Hash, position: u64) {
         let (seq, subject) = (entry.header.seq, entry.header.subject);
         self.places.push(position, leaf);
+        self.care.began = self.care.began.min(entry.header.time);
         filed_under(&entry).for_each(|key| self.table.insert(key, seq));
         match &entry.kind {
             Kind::Outcome(outcome) => self.places.set_outcome(outcome.intent, seq),

@@ -280,3 +280,27 @@ fn running_unrecorded_obeys_the_rules_and_leaves_a_gap_that_outlives_the_process
     let report = bench.verify().unwrap();
     assert_eq!((report.verdict, report.unrecorded_calls), (Verdict::Verified, 3));
 }
+
+#[test]
+fn a_crash_at_a_change_of_segment_neither_restarts_nor_breaks_the_chain() {
+    let bench = Bench::new();
+    let large = actum::Intent::new("upload").arg("file", "x".repeat(15 << 20));
+    while fs::metadata(bench.segment()).map_or(0, |it| it.len()) < 256 << 20 {
+        bench.append(large.clone()).unwrap();
+    }
+    let length = fs::metadata(bench.segment()).unwrap().len();
+    let next = bench.path(&format!("actum-log/{length:016}.jsonl"));
+    let keys = files(&bench.path("keys"));
+    let first = bench.append(refund(1)).unwrap().seq;
+    let commit = fs::read(&next).unwrap();
+    // The new segment was created and not written to; or it was written to in part.
+    for (kept, recoveries) in [(0, 0), (100, 1)] {
+        restore(&bench.path("keys"), &keys);
+        fs::write(&next, &commit[..kept]).unwrap();
+        assert_eq!(bench.reopen().append(refund(2)).unwrap().seq, first + recoveries);
+    }
+    let report = bench.verify().unwrap();
+    assert_eq!((report.verdict, report.entries), (Verdict::Verified, first + 2));
+    fs::remove_file(&next).unwrap();
+    fails(bench.reopen().append(refund(3)), Code::RolledBack, "has signed");
+}

@@ -1,6 +1,6 @@
 //! Forgetting a subject or a month leaves the stream whole and the keys really gone.
 
-use actum::{Code, Hidden, KeySelection, Status, Value, receipt};
+use actum::{Code, Hidden, KeySelection, Log, Options, Status, Value, receipt};
 
 use crate::common::{Bench, any_file_holds, decisions, fails, files, refund};
 
@@ -123,4 +123,53 @@ fn erasures_and_holds_reach_a_stream_that_recovery_retired() {
     fails(bench.erase("c_81"), Code::Held, "hold 1");
     bench.erase(NAME).unwrap();
     assert!(!any_file_holds(bench.dir.path(), NAME.as_bytes()));
+}
+
+/// The same stream, written in the middle of this month of 2020.
+fn in_month<const MONTH: i8>(bench: &Bench) -> Log {
+    let clock = || jiff::civil::date(2020, MONTH, 15).in_tz("UTC").unwrap().timestamp().into();
+    Options { clock, ..Options::inside(bench.dir.path()) }.open().unwrap()
+}
+
+fn erased(bench: &Bench) -> Vec<bool> {
+    let is_erased =
+        |it: &actum::Decision| it.values.inspect(|why| assert_eq!(*why, Hidden::Erased));
+    decisions(bench).iter().map(|it| is_erased(it).is_some()).collect()
+}
+
+#[test]
+fn erasing_before_a_date_destroys_the_keys_of_whole_months_only() {
+    let bench = Bench::new();
+    in_month::<1>(&bench).append(refund(1)).unwrap();
+    let january = secret_on_line(&bench, "month");
+    in_month::<2>(&bench).append(refund(2)).unwrap();
+    let late_february = "2020-02-28T00:00:00Z".parse::<jiff::Timestamp>().unwrap().into();
+    let (_, kept) = bench.erase_before(late_february).unwrap();
+    assert_eq!(kept.to_string(), "2020-02-01T00:00:00.000000Z");
+    assert_eq!(erased(&bench), [true, false]);
+    assert!(!any_file_holds(bench.dir.path(), january.as_bytes()));
+
+    // A clock that steps back into January gets a new key, which a replay must not destroy.
+    in_month::<1>(&bench).append(refund(3)).unwrap();
+    bench.reopen().append(refund(4)).unwrap();
+    assert_eq!(erased(&bench), [true, false, false, false]);
+    assert!(bench.verify().unwrap().is_verified());
+}
+
+#[test]
+fn retention_expires_months_as_they_age_unless_a_hold_forbids_it() {
+    let bench = Bench::new();
+    std::fs::write(bench.path("actum.toml"), "retention_months = 1").unwrap();
+    in_month::<1>(&bench).append(refund(1)).unwrap();
+    in_month::<2>(&bench).append(refund(2)).unwrap();
+    assert_eq!(erased(&bench), [false, false]);
+    in_month::<3>(&bench).append(refund(3)).unwrap();
+    assert_eq!(erased(&bench), [true, false, false]);
+    let hold = bench.hold(Some("c_81"), None).unwrap();
+    in_month::<4>(&bench).append(refund(4)).unwrap();
+    assert_eq!(erased(&bench), [true, false, false, false]);
+    bench.release(&hold.name()).unwrap();
+    assert!(in_month::<4>(&bench).apply_retention().unwrap().is_some());
+    assert!(in_month::<4>(&bench).apply_retention().unwrap().is_none());
+    assert_eq!(erased(&bench), [true, true, false, false]);
 }
