@@ -36,6 +36,11 @@ def decision(calls: str) -> list[float]:
     return side_by_side(int(calls), lambda: tool("c_81", "ch_4471", 42.5), bare_syncs(800))
 
 
+def remote(calls: str) -> float:
+    tool = record(refund)
+    return side_by_side(int(calls), lambda: tool("c_81", "ch_4471", 42.5))[0]
+
+
 def unsynced(calls: str) -> float:
     """The mean, since this mode leaves a sync to every thousandth entry."""
     tool = actum.tool(target="stripe:{charge}", subject="{customer}", sync=False)(refund)

@@ -14,6 +14,7 @@ SECTIONS = [
     "authority",
     "proxy",
     "viewer",
+    "server",
 ]
 
 

@@ -192,23 +192,43 @@ impl Server {
             }
             let stream = &outlet.access.stream;
             let exporter = stream.log.exporter().trust(stream.trust).values(values);
-            let exported =
-                exporter.write(&filter, format, Pipe(&outlet, &runtime)).map_err(Failure::from);
-            let result =
-                exported.and_then(|it| runtime.block_on(outlet.send(Piece::End(it.into()))));
+            let mut pipe = Pipe { outlet: &outlet, runtime, held: Vec::new() };
+            let exported = exporter.write(&filter, format, &mut pipe).map_err(Failure::from);
+            let result = exported
+                .and_then(|it| pipe.pass_on().and_then(|()| pipe.send(Piece::End(it.into()))));
             outlet.close(result);
         })?;
         Ok(parts)
     }
 }
 
-struct Pipe<'a>(&'a Outlet<Piece>, &'a tokio::runtime::Handle);
+/// Holds back whatever does not fill a chunk, so that an export which fails at once is an error
+/// with its own status, and not a file that is broken off.
+struct Pipe<'a> {
+    outlet: &'a Outlet<Piece>,
+    runtime: tokio::runtime::Handle,
+    held: Vec<u8>,
+}
+
+impl Pipe<'_> {
+    fn send(&self, piece: Piece) -> Result<(), Failure> {
+        self.runtime.block_on(self.outlet.send(piece))
+    }
+
+    fn pass_on(&mut self) -> Result<(), Failure> {
+        let bytes = std::mem::take(&mut self.held);
+        self.send(Piece::Bytes(bytes))
+    }
+}
 
 impl Write for Pipe<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let some = &bytes[..bytes.len().min(CHUNK)];
-        let sent = self.1.block_on(self.0.send(Piece::Bytes(some.into())));
-        sent.map(|()| some.len()).map_err(|failure| io::Error::other(failure.error))
+        if self.held.len() == CHUNK {
+            self.pass_on().map_err(|failure| io::Error::other(failure.error))?;
+        }
+        let taken = bytes.len().min(CHUNK - self.held.len());
+        self.held.extend_from_slice(&bytes[..taken]);
+        Ok(taken)
     }
 
     fn flush(&mut self) -> io::Result<()> {

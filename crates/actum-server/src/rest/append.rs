@@ -55,8 +55,9 @@ pub async fn entries(asked: Asked, body: Body) -> Result<Response, Failure> {
 
 /// Record groups of drafts, each with a result of its own
 ///
-/// This is for clients that gather the drafts of many callers. Check each group's `error`.
-#[utoipa::path(post, path = "/v1/streams/{stream}/batches", request_body = Vec<schema::Drafts>,
+/// This is for clients that gather the drafts of many callers. Each group is what `entries` takes.
+/// One that is not well formed fails alone, so check each group's `error`.
+#[utoipa::path(post, path = "/v1/streams/{stream}/batches", request_body = Vec<serde_json::Value>,
     responses((status = 200, description = "One result for each group", body = Vec<schema::GroupResult>)))]
 pub async fn batches(asked: Asked, body: Body) -> Result<Response, Failure> {
     let (access, trace) = (asked.access(Permit::Know)?, Trace::of(&asked.headers));

@@ -70,5 +70,12 @@ fn streamed(
     media_type: &'static str,
     parts: impl Stream<Item = Result<Vec<u8>, Failure>> + Send + 'static,
 ) -> Response {
-    typed(media_type, Body::from_stream(parts.map(|part| part.map_err(|failure| failure.error))))
+    let parts = parts.then(|part| async {
+        if part.is_err() {
+            // The connection sends what it has buffered only while the body is not ready.
+            tokio::task::yield_now().await;
+        }
+        part.map_err(|failure| failure.error)
+    });
+    typed(media_type, Body::from_stream(parts))
 }
