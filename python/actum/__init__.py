@@ -55,6 +55,7 @@ sessions = _default.sessions
 timeline = _default.timeline
 stats = _default.stats
 export = _default.export
+import_file = _default.import_file
 show = _default.show
 verify = _default.verify
 checkpoint = _default.checkpoint
@@ -64,6 +65,16 @@ approve = _default.approve
 deny = _default.deny
 check = _default.check
 erase = _default.erase
+
+
+def __getattr__(name: str) -> object:
+    """``actum.toolprint`` is loaded on first use, since what it imports is slow to."""
+    if name != "toolprint":
+        raise AttributeError(f"module 'actum' has no attribute {name!r}")
+    import importlib
+
+    return importlib.import_module("actum.toolprint")
+
 
 __all__ = [
     "ApprovalRequired",
@@ -109,6 +120,7 @@ __all__ = [
     "event",
     "export",
     "flush",
+    "import_file",
     "model_call",
     "note",
     "open",

@@ -209,6 +209,12 @@ class Call:
         """As ``fail``, without blocking the loop."""
         await afail(self._begun(), error)
 
+    def countersigned(self, envelope: Mapping[str, Any] | str) -> None:
+        """Keeps the envelope from ``actum.toolprint.accept`` with the outcome, encrypted."""
+        from .toolprint import _document
+
+        self._begun().countersigned(_document(envelope))
+
     def inside(self) -> AbstractContextManager[None]:
         """A block whose calls and notes have this decision as their parent."""
         return _Inside(self._begun().scope)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from ._recording import Names
 
     Path: TypeAlias = str | os.PathLike[str]
+    Format: TypeAlias = Literal["json", "html", "csv", "jsonl", "parquet", "otlp", "verityledger", "occ", "toolprint"]
 
 #: No receipt, checkpoint or key is longer, so a file that is need not be read to its end.
 _LONGEST = 64 << 20
@@ -198,7 +199,7 @@ class Log(Recording):
     def export(
         self,
         path: Path,
-        format: Literal["json", "html", "csv", "jsonl", "parquet", "otlp"] | None = None,
+        format: Format | None = None,
         *,
         values: bool | None = None,
         trust: str | None = None,
@@ -209,6 +210,23 @@ class Log(Recording):
         Of a damaged stream it writes what still holds, so look at the result's ``verdict``.
         """
         return Record(parse(self._reading().export(options(filters), path, format, values, trust)))
+
+    def import_file(
+        self,
+        path: Path,
+        *,
+        trust: Names = (),
+        checkpoint: Path | None = None,
+        continues: Path | None = None,
+        allow_broken: bool = False,
+    ) -> Record:
+        """Verifies another product's log, and adds what is new in it, marked as imported.
+
+        A file that fails verification raises ``Damaged``, unless ``allow_broken`` is set.
+        """
+        held = [] if checkpoint is None else [checkpoint]
+        done = self._care().import_file(path, listed(trust), held, continues, allow_broken)
+        return Record(parse(done))
 
     def pending(self) -> list[Pending]:
         """The calls that wait for approval, oldest first."""

@@ -65,6 +65,9 @@ class Decision(_Opened):
     error: Any
     approvals: list[Record]
     parent: int | None
+    recorded: str | None
+    imported: Record | None
+    toolprint: Record | None
 
 
 class Item(_Opened):

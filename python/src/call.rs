@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use actum::draft::{Handling, Input};
+use actum::toolprint::Envelope;
 use actum::{Ack, Code, Draft, Error, Intent, Outcome, Status, Value};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
@@ -36,6 +37,7 @@ struct State {
     ack: Option<Ack>,
     frame: Option<Arc<Frame>>,
     yielded: Option<Yielded>,
+    toolprint: Option<Envelope>,
 }
 
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -101,7 +103,8 @@ impl Shared {
         }
         state.stage = Stage::Idle;
         state.frame.iter().for_each(|frame| frame.end());
-        let outcome = Outcome::new(state.ack.as_ref()?.seq, status);
+        let mut outcome = Outcome::new(state.ack.as_ref()?.seq, status);
+        outcome.what.toolprint = state.toolprint.take();
         Some(Outcome { handling: self.handling.clone(), ..outcome })
     }
 
@@ -194,6 +197,17 @@ impl Call {
     #[getter]
     fn entry(&self) -> Option<(u64, String)> {
         lock(&self.0.state).ack.as_ref().map(|ack| (ack.seq, ack.id.to_string()))
+    }
+
+    /// Keeps an envelope for its outcome.
+    fn countersigned(&self, py: Python<'_>, envelope: &str) -> PyResult<()> {
+        let envelope = crate::toolprint::envelope(py, envelope)?;
+        let kept = {
+            let mut state = lock(&self.0.state);
+            (state.stage == Stage::Running).then(|| state.toolprint = Some(envelope))
+        };
+        let late = "this decision has ended; add the envelope before its outcome";
+        kept.ok_or_else(|| Error::new(Code::Conflict, late)).or_raise(py)
     }
 
     /// Makes its result a record of what it yields.

@@ -23,6 +23,20 @@ impl Care {
         self.0.run(py, |log| to_json(&log.add_approver(name, key)?))
     }
 
+    fn import_file(
+        &self,
+        py: Python<'_>,
+        path: PathBuf,
+        trust: Vec<String>,
+        checkpoints: Vec<PathBuf>,
+        continues: Option<PathBuf>,
+        allow_broken: bool,
+    ) -> PyResult<String> {
+        let checks = actum::interop::Options { checkpoints, continues, ..Default::default() };
+        let how = actum::Import { trust, checks, allow_broken };
+        self.0.run(py, |log| to_json(&log.import(path, &how)?))
+    }
+
     fn remove_approver(&self, py: Python<'_>, name: &str) -> PyResult<String> {
         self.0.run(py, |log| to_json(&log.remove_approver(name)?))
     }

@@ -12,6 +12,7 @@ mod read;
 mod scope;
 mod stream;
 mod tool;
+mod toolprint;
 
 use std::ffi::OsString;
 
@@ -36,6 +37,7 @@ fn _actum(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<stream::Handling>()?;
     module.add_class::<stream::Stream>()?;
     module.add_class::<tool::Tool>()?;
+    module.add_class::<toolprint::Toolprint>()?;
     module.add_function(wrap_pyfunction!(stream::after_fork, module)?)?;
     module.add_function(wrap_pyfunction!(stream::before_exit, module)?)?;
     module.add_function(wrap_pyfunction!(run, module)?)

@@ -100,6 +100,7 @@ impl Scope {
             parent: parent.map(Into::into),
             claimed_time: claimed_time.map(Time::from_micros),
             recorded: recorded.map(str::parse).transpose().or_raise(py)?,
+            origin: None,
         };
         Ok(Self(Arc::new(Frame {
             scope: scope.within(&self.0.scope),

@@ -52,6 +52,7 @@ pub fn decision(it: &Decision) -> impl Display {
         let style = status_style(it.status);
         let (agent, action) = (safe(&it.agent), safe(&it.action));
         write!(f, "{BOLD}Decision {}{BOLD:#}: {agent} called {BOLD}{action}{BOLD:#}", it.seq)?;
+        it.imported_mark().iter().try_for_each(|mark| write!(f, " {WARN}({mark}){WARN:#}"))?;
         write!(f, "{}", call(it))?;
         write!(f, "\n  {DIM}{:<12}{DIM:#} {style}{}{style:#}: ", "Status", it.status)?;
         f.write_str(match (it.status, &it.rule) {
@@ -67,6 +68,11 @@ pub fn decision(it: &Decision) -> impl Display {
         optional(f, "Error type", &it.error_type)?;
         for (label, value) in [("Result", &it.result), ("Error", &it.error)] {
             optional(f, label, &Some(value).filter(|value| **value != Value::Null))?;
+        }
+        if let Some(signed) = &it.toolprint {
+            row(f, "Tool receipt", signed.summary())?;
+            optional(f, "Tool's key", &signed.tool)?;
+            optional(f, "Agent's key", &signed.agent)?;
         }
         optional(f, "Took", &it.duration_ms.map(|ms| format!("{ms:.1} ms")))
     })
@@ -100,6 +106,10 @@ pub fn call(it: &Decision) -> impl Display {
             Recorded::Imported => "by import from another product's log",
         });
         optional(f, "Recorded", &recorded)?;
+        if let Some(from) = &it.imported {
+            row(f, "Source", from.source())?;
+            optional(f, "Details", &Some(&from.details).filter(|it| **it != Value::Null))?;
+        }
         optional(f, "On behalf of", &it.on_behalf_of)?;
         optional(f, "Target", &it.target)?;
         match (&it.subject, it.subject_handle) {

@@ -42,11 +42,13 @@ fn members(f: &mut fmt::Formatter<'_>, object: &Value) -> fmt::Result {
 
 /// What was called, on whose authority.
 fn call(f: &mut fmt::Formatter<'_>, it: &Decision) -> fmt::Result {
+    it.imported_mark().iter().try_for_each(|mark| write!(f, "{WARN}[{mark}]{WARN:#} "))?;
     write!(f, "{}  {BOLD}{}{BOLD:#}", safe(&it.agent), safe(&it.action))?;
     it.target.iter().try_for_each(|target| write!(f, " {}", safe(target)))?;
     members(f, &it.args)?;
     it.values.iter().try_for_each(|why| write!(f, " {DIM}(values: {why}){DIM:#}"))?;
     it.policy.iter().try_for_each(|policy| write!(f, "  {DIM}under{DIM:#} {}", safe(policy)))?;
+    it.toolprint.iter().try_for_each(|it| write!(f, "  [tool receipt {}]", safe(it.summary())))?;
     it.approvals.iter().try_for_each(|it| {
         let how = if it.signed { "signed" } else { "reported, not signed" };
         write!(f, "  [{how}: {} by {}]", it.answer, safe(&it.by))
@@ -65,7 +67,7 @@ fn status(f: &mut fmt::Formatter<'_>, it: &Decision) -> fmt::Result {
 /// A decision, as a query lists it.
 pub fn decision(it: &Decision) -> impl Display {
     fmt::from_fn(move |f| {
-        place(f, it.seq, it.time)?;
+        place(f, it.seq, it.happened())?;
         status(f, it)?;
         call(f, it)
     })
@@ -74,7 +76,7 @@ pub fn decision(it: &Decision) -> impl Display {
 /// An entry of any kind. In a `live` tail an intent is only the start of its decision.
 pub fn item(it: &Item, live: bool) -> impl Display {
     fmt::from_fn(move |f| {
-        place(f, it.seq, it.time)?;
+        place(f, it.seq, it.happened())?;
         let indent = "│ ".repeat(it.depth.min(20) as usize);
         let Some(decision) = &it.decision else {
             let kind = match it.kind.as_str() {
@@ -86,8 +88,14 @@ pub fn item(it: &Item, live: bool) -> impl Display {
             let shown = ["agent", "model", "name", "by", "answer"].map(|name| it.text(name));
             let session = it.text("session").filter(|_| it.kind.starts_with("session"));
             let names: Vec<&str> = shown.into_iter().chain([session]).flatten().collect();
-            write!(f, "{DIM}{kind:<8} {indent}{DIM:#}{}", safe(names.join("  ")))?;
-            members(f, &it.fields)?;
+            write!(f, "{DIM}{kind:<8} {indent}{DIM:#}")?;
+            if it.is_imported() {
+                let broken = it.entry.get("source").and_then(|it| it.get("broken")).is_some();
+                write!(f, "{WARN}[{}]{WARN:#} ", actum::imported_mark(broken))?;
+            }
+            write!(f, "{}", safe(names.join("  ")))?;
+            let shown = it.fields.members().iter().filter(|it| it.0 != "original");
+            members(f, &Value::Object(shown.cloned().collect()))?;
             return it.values.iter().try_for_each(|why| write!(f, " {DIM}(values: {why}){DIM:#}"));
         };
         let ended = it.kind == "outcome" || (it.kind == "intent" && !live);

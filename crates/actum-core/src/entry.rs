@@ -97,6 +97,12 @@ impl Entry {
         from.finish().map(|()| entry)
     }
 
+    /// The time to list it under: the writer's, or for imported history the one that it claims.
+    pub fn happened(&self) -> Time {
+        let imported = self.context().filter(|it| it.recorded == Some(Recorded::Imported));
+        imported.and_then(|it| it.claimed_time).unwrap_or(self.header.time)
+    }
+
     /// Who acted and where, for the kinds that say.
     pub fn context(&self) -> Option<&Context> {
         match &self.kind {
@@ -148,6 +154,21 @@ record! {
         claimed_time: Option<Time>,
         /// Present when the writer learned of it only after it had happened.
         recorded: Option<Recorded>,
+        /// The file that it was imported from. The body then holds `original`, and perhaps `details`.
+        source: Option<Source>,
+    }
+}
+
+record! {
+    /// Another product's file, as the importer found it.
+    #[derive(Serialize, Deserialize)]
+    pub struct Source {
+        /// Its format.
+        format: Text,
+        /// The verdict on the whole file.
+        verdict: Text,
+        /// Whether that verdict was a failure.
+        broken: bool,
     }
 }
 
@@ -158,6 +179,13 @@ words! {
         Afterwards = "afterwards",
         /// It was copied from another product's log.
         Imported = "imported",
+    }
+}
+
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { format, verdict, broken } = self;
+        write!(f, "{}{format} file ({verdict})", if *broken { "BROKEN " } else { "" })
     }
 }
 
@@ -236,7 +264,7 @@ words! {
 }
 
 record! {
-    /// What came of an intent. Its body holds `result` or `error`.
+    /// What came of an intent. Its body holds `result` or `error`, and perhaps `toolprint`.
     pub struct Outcome {
         /// The intent.
         intent: u64,

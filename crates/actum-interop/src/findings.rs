@@ -101,6 +101,8 @@ impl Findings {
         let meaning = |(position, fault): &(u64, Fault)| match fault.verdict {
             // A crash cuts only the last line.
             Some(Verdict::Unfinished) if position + 1 < entries => Verdict::Tampered,
+            // With no trusted key, nothing before the cut is verified either.
+            Some(Verdict::Unfinished) if !pinned => Verdict::Truncated,
             verdict => verdict.unwrap_or(Verdict::Tampered),
         };
         let verdict = match (&self.first, &self.first_but_forks) {

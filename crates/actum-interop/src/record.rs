@@ -38,6 +38,8 @@ pub struct Record {
     pub policy: Option<String>,
     /// How a call ended.
     pub status: Option<Status>,
+    /// For an export: how it came to be recorded after the fact, if it was.
+    pub recorded: Option<String>,
     /// The `id` of an outcome's intent, or of a toolprint receipt's parent on the line before.
     pub parent: Option<String>,
     /// A call's arguments, a model's prompt, a session's metadata or a note's content.
@@ -194,12 +196,13 @@ impl Record {
     }
 
     /// Who, on what and under which policy: what neither export format has a place of its own for.
-    pub(crate) fn context(&self) -> [(&'static str, Option<Value<'_>>); 4] {
+    pub(crate) fn context(&self) -> [(&'static str, Option<Value<'_>>); 5] {
         [
             ("id", Some(self.id.as_str().into())),
             ("agent", self.agent.as_deref().map(Value::from)),
             ("policy", self.policy.as_deref().map(Value::from)),
             ("status", self.status.map(|status| status.name().into())),
+            ("recorded", self.recorded.as_deref().map(Value::from)),
         ]
     }
 }

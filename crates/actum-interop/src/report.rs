@@ -49,7 +49,8 @@ pub enum Verdict {
     Verified,
     /// A record was changed, removed, repeated or moved, or breaks its format's rules.
     Tampered,
-    /// Records that are known to have existed are missing from the end.
+    /// Records that are known to have existed are missing from the end, or a file that no trusted
+    /// key vouches for ends in the middle of one.
     Truncated,
     /// Every record is intact, but there are two histories.
     Forked,
@@ -58,8 +59,9 @@ pub enum Verdict {
     /// A toolprint receipt is dated outside the window that was asked for.
     OutsideWindow,
     /// Sound, but unsigned, or signed by a key that nobody vouched for.
+    #[serde(rename = "untrusted")]
     Consistent,
-    /// Sound up to a last line that was cut short. See [`Report::trusted`] for the rest.
+    /// Signed by a trusted key, up to a last line that was cut short.
     Unfinished,
 }
 
@@ -114,8 +116,7 @@ impl fmt::Display for Report {
             Verdict::WrongKey => "Signed by another key",
             Verdict::OutsideWindow => "Outside the time window",
             Verdict::Consistent => "Consistent, but nothing trusted vouches for it",
-            Verdict::Unfinished if self.trusted => "Verified up to an unfinished write",
-            Verdict::Unfinished => "Consistent up to an unfinished write, but not vouched for",
+            Verdict::Unfinished => "Verified up to an unfinished write",
         };
         let noun = if self.entries == 1 { "entry" } else { "entries" };
         write!(f, "{conclusion}: {}, {} {noun}", self.format, self.entries)?;

@@ -42,7 +42,6 @@ fn each_case(product: &str, count: usize, also: impl Fn(&str, &Value, &Report)) 
         let report = check_with(fixture(&name), &[], &options);
         let code = match case["valid"].as_bool().unwrap() {
             true => 3,
-            false if name.ends_with("/torn.jsonl") => 4,
             false => 1,
         };
         let reason = report.problem.as_ref().map(|problem| problem.reason);

@@ -42,6 +42,7 @@ mod erasure;
 mod error;
 #[cfg(feature = "export")]
 pub mod export;
+mod import;
 #[cfg(feature = "index")]
 mod index;
 mod key_care;
@@ -59,6 +60,7 @@ mod session;
 mod store;
 mod table;
 pub mod tokens;
+pub mod toolprint;
 mod verify;
 mod writer;
 
@@ -68,16 +70,20 @@ pub use actum_core::entry::{Answer, Status};
 pub use actum_core::verify::{Report, Trust, Verdict};
 pub use actum_core::{Fingerprint, Text, Time, Value};
 pub use actum_core::{audit, receipt};
+pub use actum_interop as interop;
 
 pub use approver::ApproverKey;
 pub use bulk::{BulkError, MAX_LINE};
 pub use draft::{Draft, Intent, Outcome, Ref, Scope};
 pub use error::{Code, Error, Result};
+pub use import::{Import, Imported, imported_mark};
 pub use key_care::KeySelection;
 pub use log::Log;
 pub use options::{Options, RulesSource};
 pub use query::{Decisions, Filter, Search};
-pub use read::{Decision, Hidden, Pending, PinnedInput, Reader, Record, Scan, ShownApproval};
+pub use read::{
+    Decision, Hidden, ImportedFrom, Pending, PinnedInput, Reader, Record, Scan, ShownApproval,
+};
 pub use recover::Recovered;
 pub use session::{Running, Session};
 pub use store::Address;

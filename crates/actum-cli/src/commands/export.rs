@@ -17,7 +17,8 @@ pub struct Args {
     /// The file to write, or - for standard output
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
-    /// json (audit report), html (incident report), csv, jsonl, parquet or otlp [default: by name]
+    /// json (audit report), html (incident report), csv, jsonl, parquet, otlp, verityledger, occ or
+    /// toolprint [default: by name]
     #[arg(long)]
     format: Option<Format>,
     /// The fingerprint that the stream must have [default: the one pinned on this machine]
@@ -75,6 +76,9 @@ pub fn run(args: Args, context: &Context) -> Result {
     let note = |text: &str| output::remark(format_args!("{WARN}note{WARN:#}: {text}"));
     if exported.verdict == Verdict::Tampered {
         note("the export holds only what still verifies");
+    }
+    if let Some(signer) = &exported.signer {
+        note(&format!("its reader should pin the key that signed it: --trust {signer}"));
     }
     if exported.unknown_subject {
         note("that subject is not known here: it is mistyped, erased, or its keys are elsewhere");

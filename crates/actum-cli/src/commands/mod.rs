@@ -12,6 +12,7 @@ mod erase;
 mod export;
 mod fingerprint;
 mod hold;
+mod import;
 mod init;
 mod keys;
 mod pending;
@@ -25,6 +26,7 @@ mod show;
 mod stats;
 mod tail;
 mod token;
+mod toolprint;
 pub mod verify;
 mod view;
 
@@ -91,6 +93,8 @@ commands! {
     Token => token,
 
     // Other products.
+    Import => import,
+    Toolprint => toolprint,
 
     // The command itself.
     Completions => completions,

@@ -3,18 +3,20 @@
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use actum::audit;
 use actum::core::checkpoint::MAX_NOTE;
+use actum::core::verify::Fault;
 use actum::receipt::{self, MAX_RECEIPT, TLOG_PROOF_HEADER};
 use actum::{
     Code, Decision, Error, Fingerprint, Log, Options, Report, SignedCheckpoint, Trust, Verdict,
 };
+use actum::{audit, interop};
 use serde::Serialize;
 
+use crate::others::{self, Checks};
 use crate::output::{self, say};
 use crate::{Context, Result, describe, files};
 
-/// Check that a stream, a receipt or an audit report is as its writer signed it
+/// Check that a stream, a receipt, an audit report or another product's log is as its writer left it
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes:
   0  verified against a trusted key
@@ -25,12 +27,15 @@ use crate::{Context, Result, describe, files};
 pub struct Args {
     /// What to check [default: the current stream]
     path: Option<PathBuf>,
-    /// The fingerprint that it must have [default: the one pinned on this machine]
-    #[arg(long, value_name = "FINGERPRINT")]
-    trust: Option<String>,
+    /// The fingerprint that it must have [default: the one pinned on this machine]. For another
+    /// product's file, its key, DID or fingerprint, which may be repeated
+    #[arg(long, value_name = "FINGERPRINT", allow_hyphen_values = true)]
+    trust: Vec<String>,
     /// An earlier checkpoint, which the stream must contain; may be repeated
     #[arg(long, value_name = "FILE")]
     checkpoint: Vec<PathBuf>,
+    #[command(flatten)]
+    checks: Checks,
 }
 
 /// The kinds of thing that can be given to check.
@@ -38,6 +43,8 @@ enum Evidence {
     Stream,
     Receipt,
     Report,
+    /// A file with none of Actum's marks, and what to say unless it is another product's.
+    Other(&'static str),
     /// Something else, and what to do about it.
     Uncheckable(&'static str),
 }
@@ -73,8 +80,8 @@ fn recognise(path: &Path) -> actum::Result<Evidence> {
         None if start.starts_with("actum/") => {
             Evidence::Uncheckable("is a checkpoint; give the stream, and this with --checkpoint")
         }
-        None if start.is_empty() => Evidence::Uncheckable("is empty, so there is nothing to check"),
-        None => Evidence::Uncheckable("is not evidence of a kind that is known; check the path"),
+        None if start.is_empty() => Evidence::Other("is empty, so there is nothing to check"),
+        None => Evidence::Other("is not evidence of a kind that is known; check the path"),
     })
 }
 
@@ -87,20 +94,36 @@ fn check(args: &Args, options: Options, json: bool) -> actum::Result<u8> {
     // Opening takes any password out of a URL, which may be printed.
     let log = options.open()?;
     let path = log.options().location.clone();
-    let (report, decision) = match recognise(&path)? {
+    let evidence = recognise(&path)?;
+    if args.path.is_some() && is_foreign(&evidence, &log)? {
+        return others::verify(&path, &args.trust, &args.checks.options(&args.checkpoint)?, json);
+    }
+    let (report, decision) = match evidence {
         Evidence::Stream => {
             let (trust, bar) = (args.trust()?, output::progress("Verifying", 1));
             (log.verify_with(trust, output::follow(&bar))?, None)
         }
         Evidence::Receipt => check_receipt(&path, args.trust()?, &log)?,
         Evidence::Report => return check_report(&path, args.trust()?, &log, json),
-        Evidence::Uncheckable(why) => {
+        Evidence::Other(why) | Evidence::Uncheckable(why) => {
             return Err(Error::bad_input(format!("{} {why}", path.display())));
         }
     };
     // The exit code is the verdict, whether or not anyone reads the words.
     let _ = print(&path, &report, decision.as_ref(), json);
     Ok(report.verdict.exit_code())
+}
+
+/// Whether it is another product's, which nothing is that could be a damaged or replaced stream.
+fn is_foreign(evidence: &Evidence, log: &Log) -> actum::Result<bool> {
+    let path = &log.options().location;
+    Ok(match evidence {
+        Evidence::Other(_) => interop::recognise(path)?.is_some(),
+        Evidence::Stream if path.is_dir() && interop::recognise(path)?.is_some() => {
+            log.verify()?.problem.is_some_and(|it| it.fault == Fault::Empty)
+        }
+        _ => false,
+    })
 }
 
 /// What was typed after `--trust`.
@@ -112,7 +135,12 @@ pub fn fingerprint(typed: Option<&str>) -> actum::Result<Option<Fingerprint>> {
 
 impl Args {
     fn trust(&self) -> actum::Result<Trust> {
-        let fingerprint = fingerprint(self.trust.as_deref())?;
+        if self.trust.len() > 1 || self.checks != Checks::default() {
+            return Err(Error::bad_input(
+                "Actum's own files take one --trust, and no option for other products' files",
+            ));
+        }
+        let fingerprint = fingerprint(self.trust.first().map(String::as_str))?;
         let read = |path: &PathBuf| {
             SignedCheckpoint::from_saved(&files::read_text(path, MAX_NOTE)?).map_err(|cause| {
                 Error::bad_input(format!(

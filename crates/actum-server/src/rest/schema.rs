@@ -29,7 +29,7 @@ words! {
     /// A way to group decisions.
     By { Time, Minute, Hour, Day, Week, Month, Action, Agent, Policy, Approver, Status }
     /// A kind of export.
-    Format { Json, Html, Csv, Jsonl, Parquet, Otlp }
+    Format { Json, Html, Csv, Jsonl, Parquet, Otlp, Verityledger, Occ, Toolprint }
 }
 
 /// Values by name.
@@ -81,6 +81,8 @@ pub struct Draft {
     /// When the caller says it happened, in RFC 3339.
     claimed_time: Option<String>,
     recorded: Option<Recorded>,
+    /// What an imported entry is a copy of, as `actum import` sends it.
+    origin: Option<Value>,
     /// Names whose values are left out, at any depth.
     omit: Option<Vec<String>>,
     /// Names of which only a keyed digest is kept.
@@ -122,6 +124,8 @@ pub enum What {
         error: Option<Value>,
         /// Stored in the clear.
         error_type: Option<String>,
+        /// The toolprint envelope that the tool countersigned.
+        toolprint: Option<Value>,
         approvals: Option<Vec<Reported>>,
     },
     Note {
@@ -303,6 +307,10 @@ pub struct Decision {
     call_id: Option<String>,
     claimed_time: Option<String>,
     recorded: Option<Recorded>,
+    /// For an import: the file's `format`, `verdict` and `broken`, and the `original` record.
+    imported: Option<Value>,
+    /// The `envelope` that the tool countersigned, who signed it, and any `problem` with it.
+    toolprint: Option<Value>,
 }
 
 /// One person's answer.

@@ -43,7 +43,7 @@ impl Table {
     }
 
     fn when(&self, it: &Decision) -> String {
-        time(it.time)
+        time(it.happened())
     }
 
     fn took(&self, it: &Decision) -> String {

@@ -78,7 +78,7 @@ pub fn page(view: &View<'_>, problem: Option<&Problem>) -> Result<Page> {
     let context = record.entry.context();
     facts.link("Session", context.and_then(|it| it.session.as_ref()), "timeline", "session");
     let entry = Entry {
-        when: time(step.time),
+        when: time(record.entry.header.time),
         raw: vec![stored(&record)?],
         before: seq.checked_sub(1),
         after: Some(seq + 1).filter(|next| *next < reader.size() || problem.is_some()),
@@ -104,7 +104,7 @@ fn decision(view: &View<'_>, it: &Decision) -> Result<Page> {
     let within = [("session", &it.session), ("trace", &it.trace)];
     let timeline =
         within.iter().find_map(|(name, id)| Some(link("timeline", &[(name, id.as_ref()?)])));
-    let (when, panels) = (time(it.time), Panels::new(it, true));
+    let (when, panels) = (time(it.happened()), Panels::new(it, true));
     let shown = Shown { decision: it, when, timeline, panels, fields, raw, doubted };
     Page::new(&format!("{} #{}", it.action, it.seq), &shown)
 }

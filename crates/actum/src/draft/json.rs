@@ -4,8 +4,9 @@ use std::str::FromStr;
 
 use actum_core::Malformed;
 
-use super::{Call, Draft, End, Handling, Input, Named, Ref, Reported, Scope, What};
+use super::{Call, Draft, End, Handling, Input, Named, Origin, Ref, Reported, Scope, Source, What};
 use crate::rules::Template;
+use crate::toolprint::Envelope;
 use crate::{Answer, Code, Error, Result, Text, Value};
 
 impl Draft {
@@ -82,6 +83,7 @@ fn what(kind: &str, from: &mut Members) -> Result<What> {
             result: from.take("result"),
             error: from.take("error"),
             error_type: from.text("error_type")?,
+            toolprint: from.take("toolprint").map(envelope).transpose()?,
             reported: from.list("approvals", reported)?,
         }),
         "note" => What::Note {
@@ -132,7 +134,26 @@ fn scope(from: &mut Members) -> Result<Scope> {
         parent: from.reference("parent")?,
         claimed_time: from.text("claimed_time")?.or(from.text("time")?).map(time).transpose()?,
         recorded: from.word("recorded")?,
+        origin: from.take("origin").map(origin).transpose()?,
     })
+}
+
+fn origin(value: Value) -> Result<Box<Origin>> {
+    let mut from = Members::of(value, "`origin`")?;
+    let mut file = Members::of(from.take("source").unwrap_or_default(), "`source`")?;
+    let source = Source {
+        format: file.required("format", Members::text)?,
+        verdict: file.required("verdict", Members::text)?,
+        broken: file.flag("broken")?,
+    };
+    let original = from.required("original", |from, name| Ok(from.take(name)))?;
+    let origin = Origin { source, original, details: from.take("details") };
+    file.finish("source").and(from.finish("origin")).map(|()| Box::new(origin))
+}
+
+fn envelope(value: Value) -> Result<Envelope> {
+    let json = value.as_str().map_or_else(|| value.to_string(), String::from);
+    Envelope::from_json(json).map_err(|cause| Error::bad_input(format!("`toolprint`: {cause}")))
 }
 
 fn input(value: Value) -> Result<Input> {

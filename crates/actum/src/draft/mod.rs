@@ -9,13 +9,14 @@ use std::convert::Infallible;
 use std::fmt;
 use std::str::FromStr;
 
-pub use actum_core::entry::{Recorded, Reported};
+pub use actum_core::entry::{Recorded, Reported, Source};
 use serde::{Deserialize, Serialize};
 
 pub use prepare::MAX_NAME;
 pub use privacy::is_secret_name;
 
 use crate::rules::Template;
+use crate::toolprint::Envelope;
 use crate::{Answer, Status, Text, Time, Value};
 
 /// Something to record.
@@ -151,6 +152,19 @@ pub struct End {
     pub error_type: Option<Text>,
     /// Approvals that a framework reported after the intent.
     pub reported: Vec<Reported>,
+    /// The receipt that the tool countersigned. Its hashes are unsalted, so it is encrypted.
+    pub toolprint: Option<Envelope>,
+}
+
+/// Where an imported entry came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The file, which is described in the clear.
+    pub source: Source,
+    /// The record as that file stores it: text, or bytes where it is not UTF-8.
+    pub original: Value,
+    /// Whatever else the record says, such as the hashes of values that it does not keep.
+    pub details: Option<Value>,
 }
 
 /// Who acts, and as part of what.
@@ -174,6 +188,8 @@ pub struct Scope {
     pub claimed_time: Option<Time>,
     /// Set when it has already happened. Rules are not applied to such a call.
     pub recorded: Option<Recorded>,
+    /// What it is a copy of, if it is [`Recorded::Imported`].
+    pub origin: Option<Box<Origin>>,
 }
 
 /// Choices about how a draft is recorded.
@@ -320,6 +336,7 @@ impl Outcome {
             error,
             error_type,
             reported: Vec::new(),
+            toolprint: None,
         })
     }
 
@@ -327,6 +344,13 @@ impl Outcome {
     #[must_use]
     pub fn result(mut self, result: impl Into<Value>) -> Self {
         self.what.result = Some(result.into());
+        self
+    }
+
+    /// Adds the receipt that the tool countersigned. See [`crate::toolprint`].
+    #[must_use]
+    pub fn countersigned(mut self, envelope: Envelope) -> Self {
+        self.what.toolprint = Some(envelope);
         self
     }
 

@@ -8,7 +8,7 @@ use actum_core::fields::{Fields, Seed};
 use actum_core::value::Tag;
 
 use super::privacy::{self, Hiding};
-use super::{Call, Draft, Handling, Named, Ref, Scope, What};
+use super::{Call, Draft, Handling, Named, Recorded, Ref, Scope, What};
 use crate::keys::Secret;
 use crate::rules::{Facts, Rules, Ruling, Template};
 use crate::{Code, Error, Options, Result, Status, Text, Value};
@@ -90,6 +90,11 @@ impl Names {
         items.into_iter().map(each).collect()
     }
 
+    fn source(&self, it: &entry::Source) -> Result<entry::Source> {
+        let format = self.one("format", it.format.clone())?;
+        Ok(entry::Source { format, verdict: self.one("verdict", it.verdict.clone())?, ..*it })
+    }
+
     fn reported(&self, reported: Vec<entry::Reported>) -> Result<Vec<entry::Reported>> {
         self.list("approvals", reported, |it| {
             Ok(entry::Reported { by: self.one("by", it.by)?, ..it })
@@ -138,6 +143,10 @@ pub fn prepare(
     let agent =
         given_agent.clone().map_or_else(|| names.one("agent", options.agent.clone()), Ok)?;
 
+    let imported = scope.recorded == Some(Recorded::Imported);
+    if scope.origin.is_some() && !imported {
+        return Err(Error::bad_input("`origin` is only for what is `recorded` as imported"));
+    }
     let rules = if matches!(what, What::Intent(_)) { rules()? } else { None };
     let (mut ruling, mut would_refuse) = (Ruling::Allow, None);
     if let What::Intent(call) = &mut what {
@@ -166,8 +175,13 @@ pub fn prepare(
         parent: None,
         claimed_time: scope.claimed_time,
         recorded: scope.recorded,
+        source: scope.origin.as_ref().map(|it| names.source(&it.source)).transpose()?,
     };
     let mut body = Body { hiding, named: Vec::new() };
+    if let Some(origin) = scope.origin {
+        body.named.push((Text::const_new("original"), origin.original));
+        body.one("details", origin.details);
+    }
     let awaiting = if let What::Intent(call) = &what { call.awaiting } else { None };
     let (mut kind, about) = lay_out(what, context, subject.is_some(), &names, &mut body)?;
     if let Kind::Intent(intent) = &mut kind {
@@ -190,7 +204,7 @@ pub fn prepare(
         has_digests,
         committed,
         fields,
-        rules,
+        rules: rules.filter(|_| !imported),
         ruling,
         awaiting,
         sync: both.iter().find_map(|it| it.sync).unwrap_or(true),
@@ -226,8 +240,11 @@ fn rule_on<'a>(
     hiding.omit.extend(matching.iter().flat_map(|rule| &rule.omit));
     hiding.digest.extend(matching.iter().flat_map(|rule| &rule.digest));
 
+    // Today's rules may hide an imported call's values, but must not rewrite what it was done under.
+    let imported = scope.recorded == Some(Recorded::Imported);
+    let governing = if imported { &[][..] } else { &matching[..] };
     let targets =
-        || matching.iter().filter_map(|rule| rule.target.as_ref()).chain(&call.target_template);
+        || governing.iter().filter_map(|rule| rule.target.as_ref()).chain(&call.target_template);
     let render = |hides: &dyn Fn(&str) -> bool| {
         targets().find_map(|it: &Template| it.render(&call.args, hides))
     };
@@ -237,7 +254,7 @@ fn rule_on<'a>(
         matching.iter().filter_map(|rule| rule.subject.as_ref()).chain(&call.subject_template);
     scope.subject =
         subjects.find_map(|it| it.render(&call.args, &|_| false)).or(scope.subject.take());
-    call.policy = matching.iter().find_map(|rule| rule.policy.clone()).or(call.policy.take());
+    call.policy = governing.iter().find_map(|rule| rule.policy.clone()).or(call.policy.take());
 
     let Some(rules) = rules.filter(|_| scope.recorded.is_none()) else {
         return (Ruling::Allow, None);
@@ -281,6 +298,8 @@ fn lay_out(
         What::Outcome(end) => {
             body.one("result", end.result);
             body.one("error", end.error);
+            let envelope = end.toolprint.as_ref().map(crate::toolprint::as_value);
+            body.named.extend(envelope.map(|it| (Text::const_new("toolprint"), it)));
             let (error_type, reported) =
                 (names.optional("error_type", end.error_type)?, names.reported(end.reported)?);
             let outcome =

@@ -14,7 +14,7 @@ impl Draft {
     /// are abridged here, where they could not be sent at all.
     pub(crate) fn spelt_within(&mut self, limit: usize) -> Result<Vec<u8>> {
         let abridge = self.handling.abridge;
-        for value in self.what.values_mut().into_iter().filter(|it| it.depth() > MAX_DEPTH) {
+        for value in self.values_mut().into_iter().filter(|it| it.depth() > MAX_DEPTH) {
             if !abridge {
                 return Err(Error::new(
                     Code::TooLarge,
@@ -35,8 +35,17 @@ impl Draft {
                     "its values are past the limit of 16 MiB; record a digest or a link",
                 )
             })?;
-            self.what.values_mut().into_iter().for_each(|value| shorten(value, longest));
+            self.values_mut().into_iter().for_each(|value| shorten(value, longest));
         }
+    }
+
+    /// Every value that would go in its body.
+    pub(crate) fn values_mut(&mut self) -> Vec<&mut Value> {
+        let mut values = self.what.values_mut();
+        if let Some(origin) = self.scope.origin.as_deref_mut() {
+            values.extend([&mut origin.original].into_iter().chain(&mut origin.details));
+        }
+        values
     }
 
     fn spelt(&self) -> Vec<u8> {
@@ -54,6 +63,7 @@ impl Draft {
             to.some("parent", &scope.parent);
             to.some("claimed_time", &scope.claimed_time);
             to.some("recorded", &scope.recorded);
+            to.some("origin", &scope.origin);
         }
         to.list("omit", &handling.omit);
         to.list("digest", &handling.digest);
@@ -129,6 +139,7 @@ impl What {
                 to.some("result", &end.result);
                 to.some("error", &end.error);
                 to.some("error_type", &end.error_type);
+                to.some("toolprint", &end.toolprint.as_ref().map(crate::toolprint::as_value));
                 to.list("approvals", &end.reported);
             }
             Self::Note { text, reasoning, data } => {

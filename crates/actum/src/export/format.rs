@@ -24,6 +24,12 @@ pub enum Format {
     Parquet,
     /// OpenTelemetry traces, in JSON.
     Otlp,
+    /// A log that VerityLedger reads and verifies.
+    VerityLedger,
+    /// A chain of OCC proofs.
+    Occ,
+    /// The envelopes of the decisions that a tool countersigned, one to a line.
+    Toolprint,
 }
 
 impl Format {
@@ -50,6 +56,9 @@ impl Format {
             Self::Jsonl => "jsonl",
             Self::Parquet => "parquet",
             Self::Otlp => "otlp.json",
+            Self::VerityLedger => "verityledger.jsonl",
+            Self::Occ => "occ.jsonl",
+            Self::Toolprint => "toolprint.jsonl",
         }
     }
 
@@ -59,6 +68,7 @@ impl Format {
             Self::Json => "application/json",
             Self::Html => "text/html; charset=utf-8",
             Self::Csv => "text/csv; charset=utf-8",
+            Self::VerityLedger | Self::Occ | Self::Toolprint => "application/x-ndjson",
             Self::Jsonl | Self::Otlp => "application/x-ndjson",
             Self::Parquet => "application/vnd.apache.parquet",
         }
@@ -75,9 +85,13 @@ impl FromStr for Format {
             "jsonl" | "ndjson" => Self::Jsonl,
             "parquet" => Self::Parquet,
             "otlp" => Self::Otlp,
+            "verityledger" => Self::VerityLedger,
+            "occ" => Self::Occ,
+            "toolprint" => Self::Toolprint,
             _ => {
                 return Err(Error::bad_input(format!(
-                    "{text:.40?} is not one of json, html, csv, jsonl, parquet, otlp"
+                    "{text:.40?} is not one of json, html, csv, jsonl, parquet, otlp, \
+                     verityledger, occ, toolprint"
                 )));
             }
         })

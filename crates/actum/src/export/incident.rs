@@ -52,9 +52,9 @@ pub fn report(source: &Source, mut out: impl Write) -> Result<()> {
         let at = match item {
             Item::Decision(it) => {
                 *statuses.entry(it.status).or_default() += 1;
-                it.time
+                it.happened()
             }
-            Item::Other(it) => it.entry.header.time,
+            Item::Other(it) => it.entry.happened(),
         };
         period = Some(period.map_or((at, at), |(first, last)| (first.min(at), last.max(at))));
         Ok(())

@@ -5,6 +5,7 @@
 
 mod audit;
 mod columnar;
+mod foreign;
 mod format;
 mod incident;
 pub mod markup;
@@ -50,6 +51,8 @@ pub struct Exported {
     pub unjudged: u64,
     /// Whether the filter names a subject who is not known here: mistyped, erased, or without keys.
     pub unknown_subject: bool,
+    /// The public key that signed an OCC file, for its reader to pin. Each export has a new one.
+    pub signer: Option<String>,
     /// The verification behind the verdict.
     pub stream: Report,
 }
@@ -135,6 +138,7 @@ impl Exporter {
         let source = Source::open(self, filter, self.values.unwrap_or(format != Format::Otlp))?;
         let mut out = BufWriter::with_capacity(1 << 16, out);
         let to: &mut (dyn Write + Send) = &mut out;
+        let mut signer = None;
         let written = match format {
             Format::Json => audit::report(&source, to),
             Format::Html => incident::report(&source, to),
@@ -142,6 +146,9 @@ impl Exporter {
             Format::Jsonl => rows::json_lines(&source, to),
             Format::Parquet => columnar::parquet(&source, to),
             Format::Otlp => otlp::otlp(&source, to),
+            Format::VerityLedger => foreign::verityledger(&source, to),
+            Format::Occ => foreign::occ(&source, to).map(|key| signer = Some(key)),
+            Format::Toolprint => foreign::toolprint(&source, to),
         };
         if let Err(error) = written {
             // Dropping the buffer would write out a beginning that has no end.
@@ -157,6 +164,7 @@ impl Exporter {
             others: counts.others,
             unjudged: counts.unjudged,
             unknown_subject: counts.unknown_subject,
+            signer,
             stream: source.report,
         })
     }

@@ -156,8 +156,8 @@ impl Traces<'_> {
         let mut span = json!({
             "name": format!("execute_tool {}", it.action),
             "kind": INTERNAL,
-            "startTimeUnixNano": nanos(it.time),
-            "endTimeUnixNano": nanos(Time::from_micros(it.time.micros() + took)),
+            "startTimeUnixNano": nanos(it.happened()),
+            "endTimeUnixNano": nanos(Time::from_micros(it.happened().micros() + took)),
             "events": events.collect::<Vec<_>>(),
         });
         if matches!(it.status, Status::Failed | Status::Refused | Status::Unknown) {
@@ -173,6 +173,7 @@ impl Traces<'_> {
             parent: it.parent,
             claimed_time: it.claimed_time,
             recorded: it.recorded,
+            source: it.imported.as_ref().map(crate::ImportedFrom::source),
         };
         self.add(it.seq, &context, span, all)
     }
@@ -191,7 +192,7 @@ impl Traces<'_> {
             other => (format!("actum.{}", other.name()), INTERNAL),
         };
         it.fields.iter().for_each(|(name, value)| all.value(&format!("actum.{name}"), value));
-        let time = nanos(it.entry.header.time);
+        let time = nanos(it.entry.happened());
         let span = json!({
             "name": name, "kind": kind, "startTimeUnixNano": time, "endTimeUnixNano": time,
         });

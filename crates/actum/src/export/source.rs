@@ -3,10 +3,11 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use actum_core::entry::Kind;
 use actum_core::verify::Fault;
 
 use super::Exporter;
-use crate::query::{Summary, period};
+use crate::query::{Summary, joined, period};
 use crate::{Decision, Filter, Reader, Record, Report, Result, Search, Text, Time, Trust, Value};
 
 pub enum Item {
@@ -90,6 +91,27 @@ impl Source {
     /// Gives each item in turn.
     pub fn each(&self, mut take: impl FnMut(Item) -> Result<()>) -> Result<()> {
         self.each_nested(false, |item, _| take(item))
+    }
+
+    /// As [`Source::each`], but with nothing filtered out it gives every other entry too.
+    pub fn each_with_context(&self, mut take: impl FnMut(Item) -> Result<()>) -> Result<()> {
+        if !self.selection.is_empty() {
+            return self.each(take);
+        }
+        let (reader, mut counts) = (&self.reader, Counts::default());
+        reader.each_in(0..reader.size(), |run, stored| match stored.entry.kind {
+            Kind::Intent(_) => {
+                counts.decisions += 1;
+                take(Item::Decision(Box::new(joined(reader, run, stored)?)))
+            }
+            _ if stored.entry.context().is_some() => {
+                counts.others += 1;
+                take(Item::Other(Box::new(reader.open(stored, &run.bytes)?)))
+            }
+            _ => Ok(()),
+        })?;
+        self.counts.set(counts);
+        Ok(())
     }
 
     /// Gives each item in turn. If `nested`, what happened inside a decision of a session or trace

@@ -218,7 +218,7 @@ impl Builder {
     fn add(&mut self, reader: &Reader, run: &Run, stored: &Stored) -> Result<()> {
         let header = &stored.entry.header;
         let offset = (header.seq - self.start) as u16;
-        self.cover(header.seq, header.time);
+        self.cover(header.seq, stored.entry.happened());
         self.echoes.note(stored, self.start);
         Term::kind(stored.entry.kind.name()).into_iter().for_each(|it| self.file(it, offset));
         let Some(context) = stored.entry.context() else { return Ok(()) };

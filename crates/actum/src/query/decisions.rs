@@ -57,7 +57,7 @@ impl Summary {
 }
 
 /// The decision whose intent is `stored`, with its values.
-pub(super) fn joined(reader: &Reader, run: &Run, stored: &Stored) -> Result<Decision> {
+pub(crate) fn joined(reader: &Reader, run: &Run, stored: &Stored) -> Result<Decision> {
     let outcome = reader.outcome_near(stored.entry.header.seq)?;
     let outcome = outcome.map(|seq| reader.near(run, seq, |it, bytes| reader.open(it, bytes)));
     reader.join(reader.open(stored, &run.bytes)?, outcome.transpose()?)

@@ -1,6 +1,6 @@
 //! What is in the clear about a decision: all that statistics need, and most that filters do.
 
-use actum_core::entry::{Entry, Intent, Kind, Outcome};
+use actum_core::entry::{Entry, Intent, Kind, Outcome, Recorded};
 use actum_core::verify::Stored;
 
 use crate::read::Run;
@@ -23,6 +23,8 @@ pub(crate) struct Facts {
     pub time: Time,
     /// The outcome's sequence number and time.
     pub outcome: Option<(u64, Time)>,
+    /// Whether the time from its intent to its outcome means anything, as an import's does not.
+    timed: bool,
 }
 
 /// `name@version`, or the name alone.
@@ -73,11 +75,16 @@ impl Facts {
         }
         shape.approvers.sort_unstable();
         shape.approvers.dedup();
-        Ok(Self { shape, time: header.time, outcome })
+        let timed = intent.call.context.recorded != Some(Recorded::Imported);
+        let time = stored.entry.happened();
+        let outcome = outcome.map(|(seq, ended)| (seq, if timed { ended } else { time }));
+        Ok(Self { shape, time, outcome, timed })
     }
 
     /// Microseconds from the intent to the outcome.
     pub fn duration(&self) -> Option<u64> {
-        self.outcome.map(|(_, ended)| (ended.micros() - self.time.micros()).max(0) as u64)
+        self.outcome
+            .filter(|_| self.timed)
+            .map(|(_, ended)| (ended.micros() - self.time.micros()).max(0) as u64)
     }
 }

@@ -70,6 +70,19 @@ impl Item {
         })
     }
 
+    /// Whether it was copied from another product's log.
+    pub fn is_imported(&self) -> bool {
+        self.text("recorded") == Some("imported")
+            || self.decision.as_ref().is_some_and(Decision::is_imported)
+    }
+
+    /// The time to list it under: the writer's, or for imported history the one that it claims.
+    pub fn happened(&self) -> Time {
+        let own = self.text("claimed_time").and_then(|it| it.parse::<jiff::Timestamp>().ok());
+        let claimed = own.map(Time::from).or(self.decision.as_ref().and_then(|it| it.claimed_time));
+        claimed.filter(|_| self.is_imported()).unwrap_or(self.time)
+    }
+
     /// A member of the stored entry that is text, such as `agent`, `session`, `model` or `name`.
     pub fn text(&self, member: &str) -> Option<&str> {
         self.entry.get(member)?.as_str()

@@ -26,6 +26,8 @@ use std::sync::Arc;
 pub use answers::{Decisions, Sessions, Tail};
 pub use condition::VARIABLES;
 pub use decisions::Summary;
+#[cfg(feature = "export")]
+pub(crate) use decisions::joined;
 pub use filter::Filter;
 pub use item::Item;
 pub use sessions::SessionInfo;

@@ -129,7 +129,7 @@ impl Plan {
         context: Option<&Context>,
     ) -> Result<Match> {
         let header = &stored.entry.header;
-        let clear = self.admits_time(header.time)
+        let clear = self.admits_time(stored.entry.happened())
             && passes(&self.agent, context.map(|it| it.agent.as_str()))
             && passes(&self.session, context.and_then(|it| it.session.as_deref()))
             && passes(&self.trace, context.and_then(|it| it.trace.as_deref()));

@@ -43,13 +43,13 @@ impl SessionInfo {
         let (header, context) = (&stored.entry.header, stored.entry.context()?);
         let mut statuses = Statuses::default();
         facts.iter().for_each(|it| *statuses.of(it.shape.status) = 1);
-        let kind = &stored.entry.kind;
+        let (kind, time) = (&stored.entry.kind, stored.entry.happened());
         Some(Self {
             id: context.session.clone()?,
             seq: header.seq,
             agent: context.agent.clone(),
-            started: header.time,
-            last: facts.and_then(|it| it.outcome).map_or(header.time, |it| it.1.max(header.time)),
+            started: time,
+            last: facts.and_then(|it| it.outcome).map_or(time, |it| it.1.max(time)),
             ended: matches!(kind, Kind::SessionEnd(_)),
             decisions: facts.is_some().into(),
             statuses,

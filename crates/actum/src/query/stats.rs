@@ -209,11 +209,23 @@ impl Search {
         if by.len() > 16 {
             return Err(Error::new(Code::TooLarge, "ask for at most 16 groupings at once"));
         }
+        let began = self.reader()?.catalog.care.began;
+        let stats = self.stats_since(filter, by, began)?;
+        match stats.total.first {
+            // Imported history is older than its stream, and needs longer steps.
+            Some(first) if first < began && by.contains(&By::Time) => {
+                self.stats_since(filter, by, first)
+            }
+            _ => Ok(stats),
+        }
+    }
+
+    fn stats_since(&self, filter: &Filter, by: &[By], began: crate::Time) -> Result<Stats> {
         let reader = self.reader()?;
         let plan = Plan::new(filter, &reader)?;
         let mut summary = Summary::new(&reader, &plan);
         let newest = reader.stored(reader.size() - 1)?.0.entry.header.time.micros();
-        let since = plan.period.start.max(reader.catalog.care.began.micros());
+        let since = plan.period.start.max(began.micros());
         let length = plan.period.end.min(newest) - since;
         let named = by.iter().filter(|by| Step::of(**by, 0).is_none());
         let mut counter = Counter {

@@ -10,6 +10,7 @@ use actum_core::{Handle, Hash};
 use serde::{Deserialize, Serialize};
 
 use super::{Hidden, Reader, Record};
+use crate::toolprint::Countersigned;
 use crate::{Answer, Code, Error, Fingerprint, Ref, Result, Status, Text, Time, Value};
 
 /// What an agent did, on whose authority, and what came of it.
@@ -80,6 +81,33 @@ pub struct Decision {
     pub claimed_time: Option<Time>,
     /// Set if it was not recorded before it ran.
     pub recorded: Option<Recorded>,
+    /// Where it was imported from.
+    pub imported: Option<ImportedFrom>,
+    /// The receipt that the tool countersigned, if there is one and it can be opened.
+    pub toolprint: Option<Countersigned>,
+}
+
+/// The file and the record that a decision was imported from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImportedFrom {
+    /// The file's format.
+    pub format: Text,
+    /// The verdict on the whole file, when it was imported.
+    pub verdict: Text,
+    /// Whether that verdict was a failure.
+    pub broken: bool,
+    /// The record as that file stores it; null if it cannot be opened.
+    pub original: Value,
+    /// Whatever else the record says.
+    pub details: Value,
+}
+
+impl ImportedFrom {
+    /// The file, as the entry describes it in the clear.
+    pub fn source(&self) -> entry::Source {
+        let Self { format, verdict, broken, .. } = self;
+        entry::Source { format: format.clone(), verdict: verdict.clone(), broken: *broken }
+    }
 }
 
 /// Something that a decision relied on.
@@ -159,12 +187,29 @@ impl Pending {
 }
 
 impl Decision {
+    /// The time to list it under: the writer's, or for imported history the one that it claims.
+    pub fn happened(&self) -> Time {
+        self.claimed_time.filter(|_| self.is_imported()).unwrap_or(self.time)
+    }
+
+    /// The words to list it with, if it is imported.
+    pub fn imported_mark(&self) -> Option<&'static str> {
+        let broken = self.imported.as_ref().is_some_and(|it| it.broken);
+        self.is_imported().then(|| crate::imported_mark(broken))
+    }
+
+    /// Whether it was copied from another product's log.
+    pub fn is_imported(&self) -> bool {
+        self.recorded == Some(Recorded::Imported)
+    }
+
     /// Joins the records of one decision: the intent or request first, then any approvals and
     /// outcome that belong to it. Nothing if the first is of another kind.
     pub fn join(mut first: Record, rest: impl IntoIterator<Item = Record>) -> Option<Self> {
         let target = first.take("target").and_then(|it| it.as_str().map(Text::from));
         let args = Value::Object(first.take_group("args"));
         let mut contents = first.take_group("inputs");
+        let (original, details) = (first.take("original").into(), first.take("details").into());
         let header = first.entry.header;
         let intent = match first.entry.kind {
             Kind::Intent(intent) => intent,
@@ -213,6 +258,10 @@ impl Decision {
             call_id: intent.call_id.clone(),
             claimed_time: context.claimed_time,
             recorded: context.recorded,
+            imported: context.source.clone().map(|entry::Source { format, verdict, broken }| {
+                ImportedFrom { format, verdict, broken, original, details }
+            }),
+            toolprint: None,
         };
         rest.into_iter().for_each(|record| decision.add(record));
         Some(decision)
@@ -220,6 +269,7 @@ impl Decision {
 
     fn add(&mut self, mut record: Record) {
         let (result, error) = (record.take("result"), record.take("error"));
+        let envelope = record.take("toolprint");
         let header = &record.entry.header;
         match record.entry.kind {
             Kind::Approval(it) if self.request.unwrap_or(self.seq) == it.request => {
@@ -239,8 +289,9 @@ impl Decision {
                 (self.result, self.error) = (result.unwrap_or_default(), error.unwrap_or_default());
                 self.values = self.values.or(record.hidden);
                 self.outcome = Some(header.seq);
-                self.duration_ms =
-                    Some((header.time.micros() - self.time.micros()).max(0) as f64 / 1000.0);
+                let took = (header.time.micros() - self.time.micros()).max(0) as f64 / 1000.0;
+                self.duration_ms = (!self.is_imported()).then_some(took);
+                self.toolprint = envelope.map(|it| Countersigned::check(it, self));
             }
             _ => {}
         }

@@ -16,7 +16,7 @@ use actum_core::tree::{check_inclusion, prove_inclusion};
 use actum_core::verify::{Problem, Stored};
 use foldhash::HashMap;
 
-pub use decision::{Decision, Pending, PinnedInput, ShownApproval};
+pub use decision::{Decision, ImportedFrom, Pending, PinnedInput, ShownApproval};
 pub use record::{Hidden, Record};
 pub(crate) use run::Run;
 pub use scan::Scan;

@@ -43,6 +43,17 @@ fn essence(mut kind: Kind) -> Kind {
     kind
 }
 
+/// Whether two bodies hold one imported record, however its files spaced it. Nothing if either is
+/// not an import.
+fn same_original(a: &Fields, b: &Fields) -> Option<bool> {
+    let original = |fields: &Fields| {
+        Value::parse(fields.spellings().find(|it| it.0 == r#""original""#)?.1).ok()
+    };
+    let (a, b) = (original(a)?, original(b)?);
+    let parsed = |it: &Value| Value::parse_foreign(it.as_str()?).ok();
+    Some(a == b || parsed(&a).is_some_and(|a| Some(a) == parsed(&b)))
+}
+
 fn refusal(ack: Ack, rule: &str, reason: &str) -> Error {
     let error = Error::new(Code::Refused, format!("refused by {rule}: {reason}"));
     Error { entry: Some(Box::new(ack)), rule: Some(rule.into()), ..error }
@@ -151,6 +162,11 @@ impl Commit<'_> {
     /// Answers a draft that entry `seq` has already recorded, if it really is the same.
     fn repeat(&mut self, seq: u64, draft: &Prepared, kind: Kind, fields: &Fields) -> Result<Ack> {
         let first = self.with_entry(seq, Entry::clone)?;
+        let recorded = self.values_of(seq)?.map(|(_, recorded)| recorded);
+        // All else in an import follows from its record, or from settings that may have changed.
+        if recorded.as_ref().and_then(|it| same_original(it, fields)) == Some(true) {
+            return Ok(Ack { seq, id: first.header.id, duplicate: true });
+        }
         let same_subject = match (&draft.subject, first.header.subject) {
             _ if first.context().is_none() => true,
             (Some(name), Some(handle)) => {
@@ -159,7 +175,7 @@ impl Commit<'_> {
             }
             (name, handle) => name.is_none() && (handle.is_none() || draft.parent.is_some()),
         };
-        let same_values = self.values_of(seq)?.is_none_or(|(_, recorded)| recorded == *fields);
+        let same_values = recorded.is_none_or(|recorded| recorded == *fields);
         let is_intent = matches!(first.kind, Kind::Intent(_));
         if !same_subject || !same_values || essence(first.kind) != essence(kind) {
             let message = match (&draft.id, &draft.about) {

@@ -43,6 +43,15 @@ impl Panels {
             Recorded::Imported => "by import from another product's log",
         });
         intent.text("Recorded", recorded);
+        if let Some(from) = &it.imported {
+            intent.text("Imported from", Some(from.source()));
+            intent.text("Imported at", Some(time(it.time) + " UTC"));
+            for (label, value) in [("Details", &from.details), ("Original", &from.original)] {
+                if *value != Value::Null {
+                    intent.value(label, value);
+                }
+            }
+        }
         intent.code("Id", Some(&it.id));
 
         it.args.members().iter().for_each(|(name, value)| args.value(name, value));
@@ -66,6 +75,11 @@ impl Panels {
             if *value != Value::Null {
                 outcome.value(label, value);
             }
+        }
+        if let Some(signed) = &it.toolprint {
+            outcome.text("Tool's receipt", Some(signed.summary()));
+            outcome.code("Tool's key", signed.tool.as_ref());
+            outcome.code("Agent's key", signed.agent.as_ref());
         }
         let (hidden, approvals) = (it.values.map(why_hidden), it.approvals.clone());
         Self {

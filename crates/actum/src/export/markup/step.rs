@@ -1,10 +1,10 @@
 //! One step of a timeline: a decision, a note, a model call or any other entry.
 
-use actum_core::entry::Kind;
+use actum_core::entry::{Kind, Recorded};
 use askama::Template;
 
 use super::{Facts, Panels, clip, counted, duration, time, why_hidden};
-use crate::{Decision, Record, Status, Time};
+use crate::{Decision, Record, Status, Time, imported_mark};
 
 /// A line that unfolds to show everything about its entry.
 #[derive(Debug, Template)]
@@ -12,7 +12,7 @@ use crate::{Decision, Record, Status, Time};
 pub struct Step {
     /// The entry.
     pub seq: u64,
-    /// When it was recorded.
+    /// When it was recorded or, if it is imported, claims to have happened.
     pub time: Time,
     /// What kind of step it is, in a word or two.
     pub kind: &'static str,
@@ -30,6 +30,7 @@ pub struct Step {
     pub facts: Facts,
     /// Why its values are not shown.
     pub hidden: Option<&'static str>,
+    imported: Option<&'static str>,
     status: Option<Status>,
     took: Option<String>,
     panels: Option<Panels>,
@@ -49,6 +50,7 @@ impl Step {
             bar: None,
             facts: Facts::new(linked),
             hidden: None,
+            imported: None,
             status: None,
             took: None,
             panels: None,
@@ -64,15 +66,22 @@ impl Step {
             status: Some(it.status),
             took: it.duration_ms.map(duration),
             panels: Some(Panels::new(it, linked)),
-            ..Self::bare(it.seq, it.time, linked)
+            imported: it.imported_mark(),
+            ..Self::bare(it.seq, it.happened(), linked)
         }
     }
 
     /// The step for any one entry.
     pub fn record(it: &Record, linked: bool) -> Self {
-        let mut step = Self::bare(it.entry.header.seq, it.entry.header.time, linked);
+        let mut step = Self::bare(it.entry.header.seq, it.entry.happened(), linked);
         let facts = &mut step.facts;
         let context = it.entry.context();
+        if let Some(context) = context.filter(|it| it.recorded == Some(Recorded::Imported)) {
+            step.imported =
+                Some(imported_mark(context.source.as_ref().is_some_and(|it| it.broken)));
+            facts.text("Imported from", context.source.as_ref());
+            facts.text("Imported at", Some(time(it.entry.header.time) + " UTC"));
+        }
         facts.link("Agent", context.map(|it| &it.agent), "agent", "name");
         facts.text("On behalf of", context.and_then(|it| it.on_behalf_of.as_ref()));
         match (&it.subject, it.entry.header.subject) {
