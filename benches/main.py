@@ -11,6 +11,7 @@ SECTIONS = [
     "recording",
     "proving",
     "queries",
+    "exports",
     "authority",
     "proxy",
     "viewer",

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use actum::core::entry::Span;
 use actum::export::markup::{clip, counted};
 use actum::query::Summary;
 use actum::{Code, Error, Reader, Result, Search};
@@ -102,7 +103,10 @@ pub fn notices(summary: &Summary) -> Vec<String> {
         counted(summary.unjudged, "decision", "decisions")
     );
     let unknown = summary.unknown_subject.then(|| unknown.into());
-    unknown.into_iter().chain((summary.unjudged > 0).then_some(unjudged)).collect()
+    let doubted = summary.in_doubt.iter().map(|Span { first, last }| {
+        format!("Entries {first} to {last} are in doubt: their key was later revoked.")
+    });
+    unknown.into_iter().chain((summary.unjudged > 0).then_some(unjudged)).chain(doubted).collect()
 }
 
 impl Standing {
@@ -159,7 +163,7 @@ impl Visit {
 
     fn page(&self, standing: &Standing) -> Result<Page> {
         if self.page == "integrity" {
-            return integrity::page(standing);
+            return integrity::page(&self.access.stream.log, standing);
         }
         let reader = standing.reader.clone()?;
         let search = self.access.stream.log.search().over(reader.clone());

@@ -1,14 +1,23 @@
 //! The verdict, the keys, and all that the stream says of its own gaps and repairs.
 
 use actum::export::markup::{Banner, Facts, Step, count, time};
-use actum::{Record, Result};
+use actum::{Filter, Log, Result};
 use askama::Template;
 
 use super::frame::Page;
 use super::standing::Standing;
 
 /// How many entries of each kind are listed.
-const LISTED: usize = 50;
+const LISTED: u64 = 50;
+
+/// Each list's title, its kinds of entry, and what to say if there are none.
+const SECTIONS: [(&str, &[&str], &str); 5] = [
+    ("Key history", &["genesis", "key"], ""),
+    ("Gaps", &["gap"], "No call is known to have run unrecorded."),
+    ("Recoveries", &["recovery"], "No unfinished write has been set aside."),
+    ("Erasures", &["erasure"], "No value has been erased."),
+    ("Legal holds", &["hold"], "No hold has been placed."),
+];
 
 #[derive(Template)]
 #[template(path = "integrity.html")]
@@ -22,16 +31,11 @@ struct Integrity<'a> {
 struct Section {
     title: &'static str,
     none: &'static str,
-    total: u64,
+    cut: bool,
     steps: Vec<Step>,
 }
 
-fn section(title: &'static str, none: &'static str, found: (u64, Vec<Record>)) -> Section {
-    let steps = found.1.iter().take(LISTED).map(|it| Step::record(it, true)).collect();
-    Section { title, none, total: found.0, steps }
-}
-
-pub fn page(standing: &Standing) -> Result<Page> {
+pub fn page(log: &Log, standing: &Standing) -> Result<Page> {
     let (mut facts, mut sections) = (Facts::new(true), Vec::new());
     facts.text("Last verification", standing.integrity.checked.map(|at| time(at) + " UTC"));
     facts.text("It could not finish", standing.integrity.error.as_ref());
@@ -46,17 +50,15 @@ pub fn page(standing: &Standing) -> Result<Page> {
         facts.code("Signing key", Some(reader.keys().signing));
         facts.code("Newest checkpoint", Some(reader.checkpoint().to_string().trim_end()));
 
-        let (keys, holds) = (&reader.keys().entries, reader.holds()?);
-        let newest = keys.iter().rev().take(LISTED).map(|seq| reader.record(*seq));
-        let history = (keys.len() as u64, newest.collect::<Result<_>>()?);
-        let of = |kind| reader.incidents(kind, LISTED);
-        sections = vec![
-            section("Key history", "", history),
-            section("Gaps", "No call is known to have run unrecorded.", of("gap")?),
-            section("Recoveries", "No unfinished write has been set aside.", of("recovery")?),
-            section("Erasures", "No value has been erased.", of("erasure")?),
-            section("Legal holds", "No hold is in force.", (holds.len() as u64, holds)),
-        ];
+        let search = log.search().over(reader.clone());
+        let newest = Filter { limit: Some(LISTED), newest_first: true, ..Filter::default() };
+        for (title, kinds, none) in SECTIONS {
+            let found = search.entries(kinds, &newest)?;
+            let steps =
+                found.items.iter().map(|it| Ok(Step::record(&reader.record(it.seq)?, true)));
+            let (steps, cut) = (steps.collect::<Result<_>>()?, found.summary.next.is_some());
+            sections.push(Section { title, none, cut, steps });
+        }
     }
     let banner = standing.report.as_ref().map(Banner::new);
     Page::new("Integrity", &Integrity { standing, banner, facts, sections })

@@ -244,9 +244,6 @@ impl Catalog {
             }
             _ => {}
         }
-        if matches!(entry.kind, Kind::Erasure(_) | Kind::Gap(_) | Kind::Recovery(_)) {
-            self.table.insert(table::key("kind", entry.kind.name().as_bytes()), seq);
-        }
         self.recent.push(entry);
     }
 
@@ -410,11 +407,6 @@ impl Catalog {
             }
         }
         Ok(found)
-    }
-
-    /// The entries filed as being of this `kind`, oldest first.
-    pub fn of_kind(&self, kind: &str) -> Result<Vec<u64>> {
-        self.table.get(table::key("kind", kind.as_bytes()))
     }
 
     /// The entry with this id.

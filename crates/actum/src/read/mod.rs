@@ -188,14 +188,6 @@ impl Reader {
         self.catalog.care.holds.keys().map(|seq| self.record(*seq)).collect()
     }
 
-    /// How many entries there are of a `kind` that is `erasure`, `gap` or `recovery`, and the
-    /// newest `limit` of them, newest first.
-    pub fn incidents(&self, kind: &str, limit: usize) -> Result<(u64, Vec<Record>)> {
-        let all = self.catalog.of_kind(kind)?;
-        let newest = all.iter().rev().take(limit).map(|seq| self.record(*seq));
-        Ok((all.len() as u64, newest.collect::<Result<_>>()?))
-    }
-
     /// The handles of the subject called `name`: none if they are unknown here, or erased.
     pub fn handles(&self, name: &str) -> Result<Vec<Handle>> {
         if !self.values {

@@ -54,12 +54,12 @@ async function show() {
   loading.abort();
   const mine = (loading = new AbortController());
   document.body.ariaBusy = "true";
+  $("#sign-in").hidden = true;
   await attempt(async () => {
     const fresh = await page(await get(here(), mine.signal));
     if (!fresh) return;
     const moved = $("main") !== null;
     toast("");
-    $("#sign-in").hidden = true;
     $("#app").replaceChildren(...fresh.body.childNodes);
     document.title = `${$("main").dataset.title} · Actum`;
     shown = $("#pulse")?.dataset.state;
