@@ -173,6 +173,30 @@ def test_each_acknowledged_entry_survives_kills_exactly_once(tmp_path):
         assert server.local("verify").startswith("Verified")
 
 
+def test_an_old_and_a_new_server_write_one_stream(tmp_path):
+    with Server(tmp_path) as old, Server(tmp_path) as new, ThreadPoolExecutor(8) as pool:
+        token = old.token("writer")
+
+        def send(number):
+            server = [old, new][number % 2]
+            return server.call(token, "entries", refund(id=f"r{number // 2}")).json
+
+        acks = list(pool.map(send, range(200)))
+        assert sum(ack["duplicate"] for ack in acks) == len(old.rows("query")) == 100
+        assert old.local("verify").startswith("Verified")
+
+
+def test_a_client_that_stops_reading_is_cut_off(tmp_path):
+    with Server(tmp_path, config='client_timeout = "300ms"') as server:
+        note = json.dumps({"kind": "note", "text": "x" * 12_000_000})
+        assert run(server.folder, "append", stdin=note).returncode == 0
+        with server.open("reader", "bytes") as unread:
+            assert "actum_connections 2\n" in server.call(None, "/metrics").text
+            eventually(lambda: "actum_connections 1\n" in server.call(None, "/metrics").text)
+            with pytest.raises((OSError, http.client.IncompleteRead)):
+                unread.read()
+
+
 def test_downloads_that_nobody_reads_hold_up_nobody(tmp_path):
     with Server(tmp_path) as server:
         large = [

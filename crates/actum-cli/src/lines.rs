@@ -85,7 +85,9 @@ pub fn item(it: &Item, live: bool) -> impl Display {
                 "model_call" => "model",
                 other => other,
             };
-            let shown = ["agent", "model", "name", "by", "answer"].map(|name| it.text(name));
+            let kind = if it.entry.get("revokes").is_some() { "revoked" } else { kind };
+            let shown = ["token", "role", "agent", "model", "name", "by", "answer"];
+            let shown = shown.map(|name| it.text(name));
             let session = it.text("session").filter(|_| it.kind.starts_with("session"));
             let names: Vec<&str> = shown.into_iter().chain([session]).flatten().collect();
             write!(f, "{DIM}{kind:<8} {indent}{DIM:#}")?;

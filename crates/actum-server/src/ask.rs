@@ -78,8 +78,7 @@ impl<T> Outlet<T> {
 
     async fn send(&self, part: T) -> Result<(), Failure> {
         self.access.still_holds()?;
-        // A program that reads lazily may fairly pause between rows.
-        let patience = 10 * self.server.client_timeout();
+        let patience = self.server.longest_pause();
         self.parts.send_timeout(Ok(part), patience).await.map_err(|_| Failure::slow())
     }
 

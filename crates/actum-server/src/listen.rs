@@ -166,6 +166,9 @@ async fn accept(
             }
         };
         let _ = stream.set_nodelay(true);
+        // The HTTP layer has no limit on a client that stops reading, so the kernel keeps one.
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(server.longest_pause()));
         let (server, router, tls) = (server.clone(), router.clone(), tls.clone());
         tokio::spawn(async move {
             server.0.metrics.connections.fetch_add(1, Relaxed);

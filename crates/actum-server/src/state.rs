@@ -176,6 +176,11 @@ impl Server {
         let _ = self.0.stopping.subscribe().wait_for(|stopping| *stopping).await;
     }
 
+    /// How long a client may leave an answer unread. A lazy one may fairly pause between rows.
+    pub(crate) fn longest_pause(&self) -> Duration {
+        self.client_timeout().saturating_mul(10)
+    }
+
     pub(crate) fn client_timeout(&self) -> Duration {
         self.0.config.client_timeout
     }

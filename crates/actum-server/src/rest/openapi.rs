@@ -74,7 +74,8 @@ pub async fn document() -> Response {
             let operations = methods.as_object_mut().into_iter().flat_map(|it| it.values_mut());
             operations.for_each(|operation| complete(path, operation));
         }
-        document.to_string()
+        // Every integer here is unsigned, which utoipa says only by a minimum.
+        document.to_string().replace(r#""format":"int64""#, r#""format":"uint64""#)
     });
     typed(JSON, TEXT.as_str())
 }
