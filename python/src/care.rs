@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use actum::{Answer, ApproverKey, Code, Error, Time};
+use actum::Time;
+use actum_binding::look_up;
 use pyo3::prelude::*;
 
 use crate::convert::{Name, Which, text, to_json};
-use crate::stream::{Handle, Stream};
+use crate::stream::{Handle, Run, Stream};
 
 #[pyclass(frozen, module = "actum._actum")]
 pub struct Care(Arc<Handle>);
@@ -50,18 +51,8 @@ impl Care {
         passphrase: Option<String>,
         reason: Option<&str>,
     ) -> PyResult<String> {
-        self.0.run(py, |log| {
-            let request = log.request(&request.into())?;
-            let locked = "the key is encrypted; give `passphrase`, or add it to ssh-agent";
-            let passphrase = || passphrase.ok_or_else(|| Error::new(Code::NoKey, locked));
-            let answer = if approve { Answer::Approved } else { Answer::Denied };
-            to_json(&log.answer(
-                &request,
-                answer,
-                &ApproverKey::from_file(&key, passphrase)?,
-                reason,
-            )?)
-        })
+        let request = request.into();
+        self.0.run(py, |log| look_up::answer(log, &request, approve, &key, passphrase, reason))
     }
 
     fn erase(&self, py: Python<'_>, subject: Name) -> PyResult<String> {

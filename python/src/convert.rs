@@ -2,10 +2,9 @@
 
 use actum::draft::Reported;
 use actum::{Error, Ref, Text};
+pub use actum_binding::to_json;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 /// The exception, from `actum._errors`, that stands for `error`.
 pub fn exception(py: Python<'_>, error: Error) -> PyResult<Bound<'_, PyAny>> {
@@ -22,18 +21,6 @@ impl<T, E: Into<Error>> OrRaise<T> for Result<T, E> {
     fn or_raise(self, py: Python<'_>) -> PyResult<T> {
         self.or_else(|error| Err(PyErr::from_value(exception(py, error.into())?)))
     }
-}
-
-/// Results cross as the JSON that the command prints, so both have the same members.
-pub fn to_json(value: &impl Serialize) -> actum::Result<String> {
-    serde_json::to_string(value).map_err(|cause| Error::bad_input(cause.to_string()))
-}
-
-pub fn from_json<T: DeserializeOwned>(json: &str) -> actum::Result<T> {
-    serde_json::from_str(json).map_err(|cause| {
-        let (message, place) = (cause.to_string(), format!(" at line {} column", cause.line()));
-        Error::bad_input(message.split(&place).next().unwrap_or_default())
-    })
 }
 
 /// A name. People also give numbers and UUIDs for these.

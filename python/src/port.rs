@@ -7,7 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use actum::{Code, Draft, Error};
+use actum::{Draft, Error};
+use actum_binding::unless_chosen;
 use pyo3::intern;
 use pyo3::prelude::*;
 
@@ -90,10 +91,6 @@ impl Write {
     pub fn new(handle: Arc<Handle>, draft: Option<Draft>) -> Self {
         Self { handle, draft: Mutex::new(draft) }
     }
-}
-
-fn unless_chosen(error: Option<Error>) -> Option<Error> {
-    error.filter(|error| error.code != Code::Unrecorded)
 }
 
 #[pymethods]

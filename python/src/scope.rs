@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use actum::Time;
+use actum::{Ref, Time};
 use pyo3::prelude::*;
 
 use crate::convert::{Name, OrRaise, Which, text};
@@ -18,8 +18,8 @@ pub struct Scope(pub Arc<Frame>);
 #[derive(Default)]
 pub struct Frame {
     scope: actum::Scope,
-    /// The innermost running call in each stream. A sequence number means nothing in another.
-    parents: Vec<(Place, u64)>,
+    /// The innermost running call in each stream. Its name means nothing in another.
+    parents: Vec<(Place, Ref)>,
     /// The nearest session around this.
     session: Option<Arc<Self>>,
     is_session: bool,
@@ -31,17 +31,17 @@ impl Frame {
     pub fn for_draft(&self, place: &Place, trace: Trace) -> actum::Scope {
         let mut scope = self.scope.clone();
         let parent = self.parents.iter().find(|(at, _)| at == place);
-        scope.parent = scope.parent.or(parent.map(|(_, seq)| (*seq).into()));
+        scope.parent = scope.parent.or(parent.map(|(_, name)| name.clone()));
         if let (None, Some((trace, span))) = (&scope.trace, trace) {
             (scope.trace, scope.span) = (Some(trace.0), Some(span.0));
         }
         scope
     }
 
-    /// The frame of a call, which has no `seq` if it runs unrecorded.
-    pub fn of_call(self: &Arc<Self>, place: &Place, seq: Option<u64>) -> Arc<Self> {
+    /// The frame of a call, which has no `name` if it runs unrecorded.
+    pub fn of_call(self: &Arc<Self>, place: &Place, name: Option<Ref>) -> Arc<Self> {
         let others = self.parents.iter().filter(|(at, _)| at != place).cloned();
-        let parents = others.chain(seq.map(|seq| (place.clone(), seq))).collect();
+        let parents = others.chain(name.map(|name| (place.clone(), name))).collect();
         let scope =
             actum::Scope { parent: None, claimed_time: None, recorded: None, ..self.scope.clone() };
         Arc::new(Self { scope, parents, session: self.own_session(), ..Self::default() })

@@ -1,11 +1,12 @@
 //! An open log, the drafts other than calls, and what forking and exiting do to every log.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::Arc;
 
+use actum::Log;
 use actum::draft::What;
-use actum::{Code, Draft, Error, Log, Options, RulesSource};
+pub use actum_binding::{Handle, lock};
+use actum_binding::{Settings, exiting, open_handles};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -17,50 +18,17 @@ use crate::scope::{Scope, Trace};
 /// Where a stream is, so that two handles on it are seen to be the same stream.
 pub type Place = Arc<str>;
 
-/// Locked only while attached to the interpreter, so never at a fork.
-static OPEN: Mutex<Vec<Weak<Handle>>> = Mutex::new(Vec::new());
-static FORKS: AtomicUsize = AtomicUsize::new(0);
-static EXITING: AtomicBool = AtomicBool::new(false);
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Differs between a process and its forked child.
-pub fn generation() -> usize {
-    FORKS.load(Ordering::Relaxed)
-}
-
-pub struct Handle {
-    pub log: Log,
-    pub place: Place,
-    /// Calls that were cancelled while their intents were in flight. Each still owes an outcome.
-    pub abandoned: AtomicUsize,
-    closed: AtomicBool,
-}
-
-impl Handle {
-    /// The log, once it has been handed every outcome that is due.
-    pub fn settled(&self) -> &Log {
-        while self.abandoned.load(Ordering::Acquire) > 0 {
-            // Each intent has its own result; this only waits for them.
-            let _ = self.log.flush();
-            std::thread::yield_now();
-        }
-        &self.log
-    }
-
-    /// Records `draft` with nobody waiting, unless the process would be gone before it was written.
-    pub fn leave(&self, draft: Draft) {
-        if EXITING.load(Ordering::Relaxed) {
-            drop(self.log.append(draft));
-        } else {
-            self.log.submit([draft], drop);
-        }
-    }
-
+pub trait Run {
     /// Runs `work` while other Python threads go on.
-    pub fn run<T: Send>(
+    fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Log) -> actum::Result<T> + Send,
+    ) -> PyResult<T>;
+}
+
+impl Run for Handle {
+    fn run<T: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&Log) -> actum::Result<T> + Send,
@@ -71,19 +39,16 @@ impl Handle {
 
 #[pyfunction]
 pub fn after_fork() {
-    FORKS.fetch_add(1, Ordering::Relaxed);
-    for handle in lock(&OPEN).iter().filter_map(Weak::upgrade) {
-        handle.abandoned.store(0, Ordering::Relaxed);
-    }
+    actum_binding::after_fork();
 }
 
 /// Flushes every log, and gives the errors of those that could not be.
 #[pyfunction]
 pub fn before_exit(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyAny>>> {
-    let open: Vec<_> = lock(&OPEN).iter().filter_map(Weak::upgrade).collect();
+    let open = open_handles();
     let errors: Vec<_> =
         py.detach(|| open.iter().filter_map(|it| it.settled().flush().err()).collect());
-    EXITING.store(true, Ordering::Relaxed);
+    exiting();
     errors.into_iter().map(|error| exception(py, error)).collect()
 }
 
@@ -118,12 +83,7 @@ pub struct Stream(pub Arc<Handle>);
 
 impl Stream {
     fn write(&self, py: Python<'_>, scope: &Scope, trace: Trace, what: What) -> PyResult<Write> {
-        // These may be marked for retrying, which a closed log would take for an outcome.
-        if self.0.closed.load(Ordering::Relaxed) && !matches!(what, What::SessionEnd) {
-            return Err(Error::new(Code::Closed, "this log is closed; open it again")).or_raise(py);
-        }
-        let mut draft = Draft { scope: scope.0.for_draft(&self.0.place, trace), ..Draft::of(what) };
-        draft.handling.retry = matches!(draft.what, What::SessionEnd);
+        let draft = self.0.draft(scope.0.for_draft(&self.0.place, trace), what).or_raise(py)?;
         Ok(Write::new(self.0.clone(), Some(draft)))
     }
 }
@@ -142,29 +102,22 @@ impl Stream {
         has_rules: bool,
         signing_key: Option<PathBuf>,
         root_key: Option<PathBuf>,
-        token: Option<&str>,
+        token: Option<String>,
         handling: &Handling,
     ) -> PyResult<Self> {
-        let mut options = location.map_or_else(Options::default, Options::at);
-        options.agent = agent.0;
-        options.keys = keys.or(options.keys);
-        options.cache = cache.or(options.cache);
-        options.rules = match rules {
-            Some(file) => RulesSource::File(file),
-            None if has_rules => options.rules,
-            None => RulesSource::None,
+        let agent = agent.0;
+        let settings = Settings {
+            location,
+            agent,
+            keys,
+            cache,
+            rules,
+            has_rules,
+            signing_key,
+            root_key,
+            token,
         };
-        options.signing_key = signing_key.or(options.signing_key);
-        options.root_key = root_key.or(options.root_key);
-        options.connection.token = token.map(Into::into).or(options.connection.token);
-        options.handling = handling.0.clone();
-        let log = options.open().or_raise(py)?;
-        let place = format!("{:?}", log.options().location).into();
-        let handle = Arc::new(Handle { log, place, abandoned: 0.into(), closed: false.into() });
-        let mut open = lock(&OPEN);
-        open.retain(|handle| handle.strong_count() > 0);
-        open.push(Arc::downgrade(&handle));
-        Ok(Self(handle))
+        Handle::open(settings, handling.0.clone()).map(Self).or_raise(py)
     }
 
     fn __eq__(&self, other: &Self) -> bool {
@@ -236,7 +189,7 @@ impl Stream {
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.closed.store(true, Ordering::Relaxed);
+        self.0.refuse_more();
         self.0.run(py, Log::close)
     }
 }

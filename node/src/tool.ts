@@ -1,0 +1,82 @@
+/** Wrapping a function in another of the same kind that records its calls. */
+
+import { types } from "node:util";
+import { begin, beginSync, type Intent, kindOf } from "./call.js";
+import { HANDLING, handling, only, patience, pinned, text } from "./convert.js";
+import { BadInput } from "./errors.js";
+import { iterate, iterateAsync } from "./generator.js";
+import { native } from "./native.js";
+import type { ToolOptions } from "./options.js";
+import { binder } from "./params.js";
+import { current, type Stream } from "./scope.js";
+import { spellNamed } from "./values.js";
+
+type Work = (this: unknown, ...args: unknown[]) => unknown;
+type Prepare = (args: unknown[]) => Intent;
+
+const OPTIONS = [
+  ...(["action", "params", "target", "subject", "policy", "inputs", "id", "wait"] as const),
+  "async" as const,
+  ...HANDLING,
+];
+
+export function wrap(work: Work, options: ToolOptions, stream: () => Stream): Work {
+  if (typeof work !== "function") throw new BadInput("write `tool(fn, options)`");
+  const { params, inputs, id, policy, target, subject } = only(options, OPTIONS);
+  const action = text(options.action) ?? work.name.replace(/^(bound )+/, "");
+  if (!action) throw new BadInput("this function has no name; give the tool an `action`");
+  if (id !== undefined && typeof id !== "function") {
+    throw new BadInput("a tool's `id` is a function that takes the tool's arguments");
+  }
+  const about = { action, policy: text(policy), target: text(target), subject: text(subject) };
+  const tool = native.tool(JSON.stringify(about), handling(options));
+  const bind = binder(action, params, native.templateNames(tool));
+  if (typeof inputs !== "function") pinned(inputs);
+
+  const prepare: Prepare = (args) => {
+    const { named, signal } = bind(args);
+    const details = (id || inputs) && {
+      id: text(id?.(...args)),
+      inputs: pinned(typeof inputs === "function" ? inputs(...args) : inputs),
+    };
+    return { stream: stream(), tool, scope: current(), args: spellNamed(named), details, signal };
+  };
+  const kind = kindOf(work) ?? (options.async && "AsyncFunction");
+  const wrapper = ofKind(kind, work, prepare, patience(options.wait));
+  // Frameworks read a tool's name and arity, and keep schemas and descriptions on it.
+  return Object.defineProperties(Object.assign(wrapper, work), {
+    name: { value: work.name || action },
+    length: { value: work.length },
+  });
+}
+
+function ofKind(kind: unknown, work: Work, prepare: Prepare, wait: number): Work {
+  switch (kind) {
+    case "AsyncFunction":
+      return async function (...args) {
+        const call = await begin(() => prepare(args), wait);
+        return await call.complete(() => work.apply(this, args));
+      };
+    case "GeneratorFunction":
+      return function* (...args) {
+        const call = beginSync(() => prepare(args), wait);
+        return yield* iterate(call, () => work.apply(this, args) as Generator);
+      };
+    case "AsyncGeneratorFunction":
+      return async function* (...args) {
+        const call = await begin(() => prepare(args), wait);
+        return yield* iterateAsync(call, () => work.apply(this, args) as AsyncGenerator);
+      };
+    default:
+      return function (...args) {
+        const call = beginSync(() => prepare(args), wait);
+        const result = call.attempt(() => work.apply(this, args));
+        if (!types.isGeneratorObject(result)) return call.conclude(result);
+        // Its work is done only as it is iterated, if it ever is.
+        call.watch();
+        return Symbol.asyncIterator in result
+          ? iterateAsync(call, () => result as unknown as AsyncGenerator)
+          : iterate(call, () => result);
+      };
+  }
+}
