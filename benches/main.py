@@ -9,6 +9,7 @@ from harness import Bench
 
 SECTIONS = [
     "recording",
+    "typescript",
     "proving",
     "queries",
     "exports",

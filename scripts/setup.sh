@@ -1,4 +1,4 @@
-# Shared by ./test and benches/run. It needs Rust, Python 3.11 or later and, on Debian or Ubuntu, apt.
+# Shared by ./test and benches/run. It needs Rust, Python 3.11 or later, Node 20 or later and, on Debian or Ubuntu, apt.
 
 step() { printf '\n== %s (%d s)\n' "$1" "$SECONDS"; }
 

@@ -33,6 +33,7 @@ export type * from "./options.js";
 export type * from "./results.js";
 export { bind } from "./scope.js";
 export { Session } from "./session.js";
+export * as toolprint from "./toolprint.js";
 export { Log };
 
 export const version: string = native.version;

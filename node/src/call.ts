@@ -75,6 +75,10 @@ export class Running {
     return this;
   }
 
+  countersigned(envelope: string): void {
+    native.countersigned(this.ticket, envelope);
+  }
+
   /** Makes its result a record of what it yields. */
   expectItems(): void {
     native.expectItems(this.ticket);

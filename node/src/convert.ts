@@ -1,7 +1,8 @@
 /** Checking callers' options, and spelling them for the native half. */
 
 import { fileURLToPath } from "node:url";
-import { BadInput } from "./errors.js";
+import { types } from "node:util";
+import { BadInput, Rejected } from "./errors.js";
 import type { Approvals, Filter, Handling, Input, Names, Path } from "./options.js";
 import { spellIfAny } from "./values.js";
 
@@ -75,6 +76,27 @@ export function reported(approvals: Approvals = {}): unknown[] {
     if (typeof approved === "boolean") return [text(by), approved ? "approved" : "denied"];
     throw new BadInput("`approvals` maps each name to true for approved, or false for denied");
   });
+}
+
+/** A value for toolprint to hash. `JSON.stringify` would make some that differ look the same. */
+export function json(value: unknown): string {
+  const check = (_: string, it: unknown) => {
+    if (typeof it === "number" && !Number.isFinite(it)) throw new TypeError(`${it} is not one`);
+    if (types.isMap(it) || types.isSet(it)) throw new TypeError("maps and sets are not");
+    return it;
+  };
+  try {
+    const spelt = JSON.stringify(value, check);
+    if (spelt === undefined) throw new TypeError(`${typeof value} is not one`);
+    return spelt;
+  } catch (cause) {
+    throw new Rejected(`only JSON values can be hashed: ${(cause as Error).message}`, "value");
+  }
+}
+
+/** A toolprint receipt or envelope, which may be JSON text already. */
+export function document(given: object | string): string {
+  return typeof given === "string" ? given.toWellFormed() : json(given);
 }
 
 /** A filter as JSON, for the library to check. */

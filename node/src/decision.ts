@@ -2,6 +2,7 @@
 
 import { begin, beginSync, finished, kindOf, type Prepare, type Running } from "./call.js";
 import {
+  document,
   HANDLING,
   handling,
   micros,
@@ -15,6 +16,7 @@ import {
 import { BadInput, Conflict } from "./errors.js";
 import { native } from "./native.js";
 import type { DecisionOptions, FinishOptions, Status } from "./options.js";
+import type { Envelope } from "./results.js";
 import { current, inner, type Stream, storage } from "./scope.js";
 import { members, spellNamed } from "./values.js";
 
@@ -121,6 +123,11 @@ export class Call {
   /** As `fail`, blocking the thread. */
   failSync(error: unknown): void {
     this.#begun().endSync(this.#begun().threw(error));
+  }
+
+  /** Keeps the envelope from `toolprint.accept` with the outcome, encrypted. */
+  countersigned(envelope: Envelope | string): void {
+    this.#begun().countersigned(document(envelope));
   }
 
   /** Runs `work`, whose calls and notes have this decision as their parent. */

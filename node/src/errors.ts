@@ -96,6 +96,16 @@ export class Closed extends ActumError {
   override code = "closed";
 }
 
+/** A toolprint value, receipt or envelope was refused. `reason` is a stable code for why. */
+export class Rejected extends BadInput {
+  constructor(
+    message: string,
+    readonly reason: string,
+  ) {
+    super(message);
+  }
+}
+
 const BY_CODE: Record<string, typeof ActumError> = {
   refused: Refused,
   approval_required: ApprovalRequired,
@@ -120,10 +130,12 @@ export interface Fault {
   code: string;
   message: string;
   rule?: string;
+  reason?: string;
   entry?: { seq: number; id: string };
 }
 
-export function fromFault({ code, message, rule, entry }: Fault): ActumError {
+export function fromFault({ code, message, rule, reason, entry }: Fault): ActumError {
+  if (reason) return new Rejected(message, reason);
   const error = new (BY_CODE[code] ?? ActumError)(message);
   return Object.assign(
     error,

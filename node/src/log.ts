@@ -11,6 +11,7 @@ import type {
   DecisionOptions,
   ExportOptions,
   Filter,
+  ImportOptions,
   Names,
   OpenOptions,
   Path,
@@ -26,6 +27,7 @@ import type {
   Decision,
   Entry,
   Exported,
+  Imported,
   Item,
   Matches,
   Pending,
@@ -202,6 +204,14 @@ export class Log extends Notes {
     const { format, values, trust, ...filters } = options;
     const request = { filter: filter(filters), path: path(file), format, values, trust };
     return await this.#ask({ export: request });
+  }
+
+  /** Verifies another product's log, and adds what is new in it, marked as imported. */
+  async importFile(file: Path, options: ImportOptions = {}): Promise<Imported> {
+    only(options, ["trust", "checkpoint", "continues", "allowBroken"]);
+    const { trust, checkpoint, continues, allowBroken = false } = options;
+    const checks = { trust: listed(trust), checkpoints: listed(path(checkpoint)), allowBroken };
+    return await this.#ask({ import: { path: path(file), continues: path(continues), ...checks } });
   }
 
   /** The calls that wait for approval, oldest first. */

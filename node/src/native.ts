@@ -37,6 +37,7 @@ interface Native {
   /** Whether a result is to come from `take`. */
   end(ticket: number, waits: boolean, status: string, result: Maybe, details: Maybe): boolean;
   abandon(ticket: number): void;
+  countersigned(ticket: number, envelope: string): void;
   expectItems(ticket: number): void;
   countItem(ticket: number): boolean;
   keepItem(ticket: number, item: string): void;
@@ -49,6 +50,7 @@ interface Native {
     data: string,
   ): void;
 
+  toolprint(request: string): string;
   fingerprint(handle: Handle): string;
   ask(handle: Handle, request: string): Promise<string>;
   verifyReceipt(handle: Handle, bytes: Buffer, trust: Maybe): Promise<string>;

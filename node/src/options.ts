@@ -150,9 +150,28 @@ export interface Filter {
 
 export interface ExportOptions extends Filter {
   /** By default, the one that the file's name implies. */
-  format?: "json" | "html" | "csv" | "jsonl" | "parquet" | "otlp";
+  format?:
+    | "json"
+    | "html"
+    | "csv"
+    | "jsonl"
+    | "parquet"
+    | "otlp"
+    | "verityledger"
+    | "occ"
+    | "toolprint";
   values?: boolean;
   trust?: string;
+}
+
+export interface ImportOptions {
+  /** The keys or DIDs that the file must be signed with. */
+  trust?: Names;
+  checkpoint?: Path;
+  /** The file that this one carries on from. */
+  continues?: Path;
+  /** Whether to import a file that fails verification. */
+  allowBroken?: boolean;
 }
 
 export interface VerifyOptions {

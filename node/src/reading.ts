@@ -13,7 +13,16 @@ const LONGEST = 64 << 20;
 /** The native half puts this before the digits of an integer that a number cannot hold. */
 const INTEGER = "\udbff";
 /** Members that hold recorded values, whose names are kept. */
-const AS_STORED = new Set(["args", "result", "error", "content", "entry", "fields"]);
+const AS_STORED = new Set([
+  "args",
+  "result",
+  "error",
+  "content",
+  "entry",
+  "fields",
+  "original",
+  "details",
+]);
 
 const camelNames = new Map<string, string>();
 

@@ -53,6 +53,40 @@ export interface Decision extends Entry {
   callId: string | null;
   claimedTime: string | null;
   recorded: string | null;
+  imported?: {
+    format: string;
+    verdict: string;
+    broken: boolean;
+    original: Value;
+    details: Value;
+  } | null;
+  toolprint?: Countersigned | null;
+}
+
+/** A toolprint envelope. */
+export interface Envelope {
+  payloadType: string;
+  payload: string;
+  signatures: { keyid: string; sig: string }[];
+}
+
+/** The envelope kept with an outcome, checked against its decision. */
+export interface Countersigned {
+  envelope: Envelope;
+  /** Why it does not count. */
+  problem: string | null;
+  agent: string | null;
+  tool: string | null;
+  coversArgs: boolean;
+  coversResponse: boolean;
+}
+
+export interface Imported {
+  added: number;
+  present: number;
+  abridged: number;
+  /** The verdict on the file. */
+  source: Value;
 }
 
 /** A call that waits for approval, exactly as it would run. Its `id` is the request's. */

@@ -11,7 +11,6 @@ import { fileURLToPath } from "node:url";
 import actum, { type Decision, type Filter } from "actum";
 
 export const PACKAGE = fileURLToPath(new URL("..", import.meta.url));
-export const COMMAND = join(PACKAGE, "dist/command.js");
 
 beforeEach(() => {
   const home = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "actum-")));
