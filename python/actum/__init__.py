@@ -45,6 +45,9 @@ configure = _default.configure
 tool = _default.tool
 session = _default.session
 decision = _default.decision
+wrap_client = _default.wrap_client
+wrap_claude_options = _default.wrap_claude_options
+instrument = _default.instrument
 note = _default.note
 model_call = _default.model_call
 event = _default.event
@@ -121,6 +124,7 @@ __all__ = [
     "export",
     "flush",
     "import_file",
+    "instrument",
     "model_call",
     "note",
     "open",
@@ -134,4 +138,6 @@ __all__ = [
     "timeline",
     "tool",
     "verify",
+    "wrap_claude_options",
+    "wrap_client",
 ]

@@ -8,6 +8,7 @@ from . import _actum
 from ._context import leave, variable
 from ._errors import ApprovalRequired, BadInput, Conflict, Refused, warn
 from ._loop import awrite, running, write
+from ._requests import give_back
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ def begin(prepare: Prepare, wait: float) -> _actum.Call:
             call.begin()
             return call
         except ApprovalRequired as required:
+            give_back()
             if (pause := next(pauses, None)) is None:
                 raise
             request = required.seq
@@ -101,6 +103,8 @@ async def abegin(prepare: Prepare, wait: float) -> _actum.Call:
             raise
         if error is None:
             return call
+        if isinstance(error, ApprovalRequired):
+            give_back()
         pauses = pauses or _pauses(wait)
         if not isinstance(error, ApprovalRequired) or (pause := next(pauses, None)) is None:
             raise error
@@ -116,7 +120,14 @@ def _flush_with_loop(call: _actum.Call) -> None:
         bridge.unawaited.add(call.stream)
 
 
-def _ending(error: BaseException) -> tuple[Status, None, str | None, str]:
+#: The exceptions by which a framework steers, and that are no failure of the tool.
+signals: dict[type, Status] = {}
+
+
+def ending(error: BaseException) -> tuple[Status, None, str | None, str | None]:
+    for kind, signalled in signals.items():
+        if isinstance(error, kind):
+            return signalled, None, None, None
     try:
         message = str(error) or None
     except Exception:
@@ -126,11 +137,11 @@ def _ending(error: BaseException) -> tuple[Status, None, str | None, str]:
 
 
 def fail(call: _actum.Call, error: BaseException) -> None:
-    warn(call.end(*_ending(error)).append())
+    warn(call.end(*ending(error)).append())
 
 
 async def afail(call: _actum.Call, error: BaseException) -> None:
-    outcome = call.end(*_ending(error))
+    outcome = call.end(*ending(error))
     # A task that is being cancelled should not be kept waiting, and one being closed cannot be.
     warn(await awrite(outcome) if isinstance(error, Exception) else write(call.stream, outcome))
 

@@ -7,16 +7,19 @@ from ._call import Call, pinned, reported, seconds
 from ._context import current, follow_threads
 from ._context import trace as current_trace
 from ._errors import BadInput
+from ._requests import take, waiting
 from ._session import Notes, Session, listed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
     from datetime import datetime
-    from typing import Any, TypeAlias, TypeVar, overload
+    from typing import Any, Literal, TypeAlias, TypeVar, overload
 
+    from ._adapters.patching import Instrumentation
     from ._call import Approvals, Inputs
 
+    T = TypeVar("T")
     F = TypeVar("F", bound="Callable[..., Any] | classmethod[Any, ..., Any]")
     Names: TypeAlias = str | Iterable[str]
 
@@ -109,7 +112,7 @@ class Recording(Notes):
             )
 
         def decorate(function: Any) -> Any:
-            return wrap(function, self, make_tool, inputs, id, patience)
+            return wrap(function, self, make_tool, inputs, id, patience, action)
 
         return decorate if function is None else decorate(function)
 
@@ -184,6 +187,44 @@ class Recording(Notes):
                 inputs=relied_on,
                 approvals=answers,
             )
+            if waiting:
+                # A decision that names its call needs no guess at it.
+                names = (action,) if call_id is None and not afterwards else ()
+                if request := take(self._stream(), scope, names, None, lambda: args or {}):
+                    request.describe(call)
             return call
 
         return Call(prepare, seconds(wait))
+
+    def wrap_client(self, client: T, *, agent: str | None = None, prompts: bool = True) -> T:
+        """Records an Anthropic or OpenAI client's model calls and tool runners, and returns it.
+
+        With ``prompts=False``, what is said to and by the model is left out.
+        """
+        from ._adapters import clients, pairing
+
+        clients.wrap(client, pairing.Adapter(self, agent, prompts))
+        return client
+
+    def wrap_claude_options(self, options: T, *, agent: str | None = None) -> T:
+        """A copy of a ``ClaudeAgentOptions`` with which every tool call is recorded."""
+        from ._adapters import claude_agent, pairing
+
+        wrapped: T = claude_agent.wrap(options, pairing.Adapter(self, agent, False))
+        return wrapped
+
+    def instrument(
+        self,
+        framework: Literal["openai-agents", "langchain", "langgraph"],
+        *,
+        agent: str | None = None,
+        prompts: bool = True,
+    ) -> Instrumentation:
+        """Records every agent of a framework in this process, until the result's ``undo``."""
+        from ._adapters import langchain, openai_agents, pairing, patching
+
+        modules = {"openai-agents": openai_agents, "langchain": langchain, "langgraph": langchain}
+        if not isinstance(framework, str) or framework not in modules:
+            raise BadInput(f"there is no adapter for {framework!r}; choose from {list(modules)}")
+        module, adapter = modules[framework], pairing.Adapter(self, agent, prompts)
+        return patching.replace(module.__name__, lambda patches: module.install(patches, adapter))

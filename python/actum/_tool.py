@@ -7,19 +7,47 @@ import inspect
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
+from weakref import WeakValueDictionary
 
 from . import _actum
 from ._call import abegin, afail, begin, fail, pinned
 from ._context import Loan, current, follow_threads, trace, variable
-from ._errors import BadInput, warn
+from ._errors import ApprovalRequired, BadInput, Error, warn
 from ._loop import awrite
+from ._requests import give_back, offered, take, waiting
 
 if TYPE_CHECKING:
     from ._call import Inputs
     from ._recording import Recording
 
 Function = Callable[..., Any]
+
+
+class Decorated:
+    """The mark on a decorated function, by which an adapter leaves its calls for it to record."""
+
+    _by_name: ClassVar[WeakValueDictionary[str, Decorated]] = WeakValueDictionary()
+
+    def __init__(self, log: Recording, tool: _actum.Tool, names: tuple[str, ...]) -> None:
+        self.log, self.tool = log, tool
+        self._by_name.update(dict.fromkeys(names, self))
+
+    @classmethod
+    def named(cls, name: str) -> Decorated | None:
+        """For a call that never ran, of a tool that its framework only names."""
+        return cls._by_name.get(name)
+
+    @staticmethod
+    def of(function: object, log: Recording) -> Decorated | None:
+        """The mark of ``function``, if it records to ``log``."""
+        mark = getattr(function, "__actum__", function)
+        try:
+            is_ours = isinstance(mark, Decorated) and mark.log._stream() is log._stream()
+        except Error:
+            # The adapter's own record then fails too, or else the decorator's does.
+            return None
+        return mark if is_ours and isinstance(mark, Decorated) else None
 
 
 def describe(function: Function, is_static: bool) -> dict[str, Any]:
@@ -55,11 +83,13 @@ def wrap(
     inputs: Inputs | Callable[..., Inputs] | None,
     id: Callable[..., str] | None,
     wait: float,
+    action: str | None,
     is_static: bool = False,
 ) -> Any:
     if isinstance(function, (staticmethod, classmethod)):
         is_static = isinstance(function, staticmethod)
-        return type(function)(wrap(function.__func__, log, make_tool, inputs, id, wait, is_static))
+        wrapped = wrap(function.__func__, log, make_tool, inputs, id, wait, action, is_static)
+        return type(function)(wrapped)
     if not callable(function):
         raise BadInput('`tool` wraps a function; to name its action, write `tool(action="…")`')
     if id is not None and not callable(id):
@@ -70,11 +100,27 @@ def wrap(
     while isinstance(inner, functools.partial):
         inner = inner.func
     name = getattr(inner, "__name__", type(inner).__name__)
-    new_call = make_tool(name, describe(function, is_static)).call
+    described, names = describe(function, is_static), (name, action or name)
+    mark = Decorated(log, make_tool(name, described), names)
+    new_call = mark.tool.call
+    positional = [it[0] for it in described.get("parameters", ()) if it[1]]
     fixed = [] if inputs is None or callable(inputs) else pinned(inputs)
 
+    def requested(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _actum.Call:
+        stream, scope = log._stream(), current()
+        by_name = zip(positional, args, strict=False)
+        request = take(stream, scope, names, mark, lambda: {**dict(by_name), **kwargs})
+        if request is None:
+            return new_call(stream, scope, trace(), args, kwargs)
+        call = new_call(stream, scope.inner(**request.scope), trace(), args, kwargs)
+        request.describe(call)
+        return call
+
     def prepare(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _actum.Call:
-        call = new_call(log._stream(), current(), trace(), args, kwargs)
+        if waiting or offered.get():
+            call = requested(args, kwargs)
+        else:
+            call = new_call(log._stream(), current(), trace(), args, kwargs)
         if inputs is not None:
             call.amend(inputs=pinned(inputs(*args, **kwargs)) if callable(inputs) else fixed)
         if id is not None:
@@ -97,7 +143,9 @@ def wrap(
     wrapper.__name__ = wrapper.__qualname__ = name
     # A callable object's attributes are its state, which a copy would not follow.
     updated = functools.WRAPPER_UPDATES if inspect.isfunction(function) else ()
-    return functools.update_wrapper(wrapper, function, updated=updated)
+    functools.update_wrapper(wrapper, function, updated=updated)
+    vars(wrapper)["__actum__"] = mark
+    return wrapper
 
 
 def _function(function: Function, prepare: Function, wait: float) -> Function:
@@ -111,7 +159,11 @@ def _function(function: Function, prepare: Function, wait: float) -> Function:
             call = begin(lambda: prepare(args, kwargs), wait)
         else:
             call = prepare(args, kwargs)
-            call.begin()
+            try:
+                call.begin()
+            except ApprovalRequired:
+                give_back()
+                raise
         token = variable.set(call.scope)
         try:
             result = function(*args, **kwargs)

@@ -1,8 +1,10 @@
-"""Anthropic's Messages API on loopback, answering from a script."""
+"""Anthropic's Messages API and OpenAI's two on loopback, answering from a script."""
 
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import scripted_openai
 
 
 def tool_use(id, name, /, **input):
@@ -32,9 +34,16 @@ class ScriptedModel:
 
     def tool_results(self):
         """The `tool_result` blocks that the model was shown, by the id of their call."""
-        contents = (it["content"] for request in self.requests for it in request["messages"])
+        messages = (it for request in self.requests for it in request.get("messages", []))
+        contents = (it.get("content") for it in messages)
         blocks = (block for content in contents if isinstance(content, list) for block in content)
         return {it["tool_use_id"]: it for it in blocks if it["type"] == "tool_result"}
+
+    def told(self):
+        """The text of each call's result, in the Messages or the Responses API."""
+        told = {id: str(block["content"]) for id, block in self.tool_results().items()}
+        items = (it for request in self.requests for it in request.get("input", []))
+        return told | {it["call_id"]: str(it["output"]) for it in items if "output" in it}
 
     def answer(self, request):
         self.requests.append(request)
@@ -74,19 +83,28 @@ def _events(message):
     yield "message_stop", {}
 
 
+def _messages(message):
+    events = ((name, json.dumps({"type": name, **data})) for name, data in _events(message))
+    return message, (f"event: {name}\ndata: {data}\n\n" for name, data in events)
+
+
+_APIS = {
+    "/v1/messages": _messages,
+    "/v1/chat/completions": scripted_openai.chat,
+    "/v1/responses": scripted_openai.responses,
+}
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        if self.path.split("?")[0] != "/v1/messages":
+        spell = _APIS.get(self.path.split("?")[0])
+        if spell is None:
             return self.send_error(404)
-        message = self.server.model.answer(request)
+        message, events = spell(self.server.model.answer(request))
         kind, body = "application/json", json.dumps(message)
         if request.get("stream"):
-            kind = "text/event-stream"
-            body = "".join(
-                f"event: {name}\ndata: {json.dumps({'type': name, **data})}\n\n"
-                for name, data in _events(message)
-            )
+            kind, body = "text/event-stream", "".join(events)
         self.send_response(200)
         self.send_header("content-type", kind)
         self.send_header("content-length", str(len(body)))

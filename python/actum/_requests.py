@@ -1,0 +1,118 @@
+"""Tool calls that a model asked for, and how the decision that runs one finds it."""
+
+from __future__ import annotations
+
+import os
+from _thread import RLock
+from contextvars import ContextVar
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Mapping
+    from typing import Any
+
+    from . import _actum
+    from ._tool import Decorated
+
+#: How many unanswered requests are remembered.
+_MOST = 1000
+
+
+class Request:
+    """One call that a model asked for, and what its decision should say beyond the arguments."""
+
+    def __init__(
+        self, stream: _actum.Stream, name: str, args: Mapping[str, Any], call_id: str | None
+    ) -> None:
+        self.stream, self.name, self.args, self.call_id = stream, name, args, call_id
+        #: The function that will run it, if that is known; otherwise its session must match.
+        self.function: Decorated | None = None
+        self.session: str | None = None
+        #: Keywords of ``Scope.inner``.
+        self.scope: dict[str, Any] = {}
+        self.approvals: list[tuple[str, str]] = []
+        self.resumes: int | None = None
+        self.taken = False
+        #: The decision that took it, kept only for an adapter that is watching.
+        self.call: _actum.Call | None = None
+
+    def describe(self, call: _actum.Call) -> None:
+        call.amend(call_id=self.call_id, approvals=self.approvals, resumes=self.resumes)
+        if self.function is not None:
+            self.call = call
+
+    def fits(self, given: Mapping[str, Any]) -> bool:
+        """Whether a call has every requested argument, or all of them as its only one."""
+        try:
+            if len(given) == 1 and any(it == self.args for it in given.values()):
+                return True
+            return all(key in given and given[key] == it for key, it in self.args.items())
+        except Exception:
+            # Such as an array, whose comparison has no truth value.
+            return False
+
+
+#: The request that an adapter is running here, for a decorated function to take.
+offered: ContextVar[Request | None] = ContextVar("actum.offered", default=None)
+#: The requests that the program runs as it pleases, oldest first.
+waiting: dict[str, Request] = {}
+
+_taken: ContextVar[Request | None] = ContextVar("actum.taken", default=None)
+_lock = RLock()
+
+
+def _new_lock() -> None:
+    global _lock
+    _lock = RLock()
+
+
+os.register_at_fork(after_in_child=_new_lock)
+
+
+def expect(request: Request) -> None:
+    with _lock:
+        waiting[request.call_id or ""] = request
+        if len(waiting) > _MOST:
+            del waiting[next(iter(waiting))]
+
+
+def forget(call_ids: Iterable[str | None]) -> None:
+    with _lock:
+        for call_id in call_ids:
+            waiting.pop(call_id or "", None)
+
+
+def take(
+    stream: _actum.Stream,
+    scope: _actum.Scope,
+    names: tuple[str, ...],
+    function: Decorated | None,
+    arguments: Callable[[], Mapping[str, Any]],
+) -> Request | None:
+    """The request that this call answers. Each is taken once."""
+
+    def is_wanted(request: Request) -> bool:
+        if request.taken or request.stream is not stream:
+            return False
+        if request.function is not None:
+            return request.function is function
+        return request.name in names and request.session == scope.session_id
+
+    with _lock:
+        found = offered.get()
+        if found is None or not is_wanted(found):
+            named = [it for it in list(waiting.values()) if is_wanted(it)]
+            given = arguments() if named else {}
+            found = next((it for it in named if it.fits(given)), None)
+        if found is not None:
+            found.taken = True
+    _taken.set(found)
+    return found
+
+
+def give_back() -> None:
+    """A call that awaits approval has not run, so its next try answers the same request."""
+    request = _taken.get()
+    if request is not None:
+        request.taken = False
+        _taken.set(None)
