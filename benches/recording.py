@@ -1,6 +1,7 @@
 """Writing: one decision at a time, many at once, and in bulk."""
 
 import json
+import os
 import random
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,6 +36,7 @@ def write_drafts(path: Path, decisions: int, subjects: int) -> None:
 
     with path.open("w") as file:
         file.writelines(json.dumps(draft) + "\n" for draft in drafts())
+    os.sync()  # Or the first commit would wait for this file too.
 
 
 def run(bench: Bench) -> None:

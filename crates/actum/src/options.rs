@@ -32,9 +32,9 @@ pub struct Options {
     pub handling: Handling,
     /// How to reach the stream, if it is behind a server. The rules are then the server's.
     pub connection: Connection,
-    /// What gives entries their times, so that a test can choose them.
+    /// What gives an entry of some kind its time, so that tests and the demo can choose it.
     #[doc(hidden)]
-    pub clock: fn() -> crate::Time,
+    pub clock: fn(&str) -> crate::Time,
     /// How many entries a block of the index has, so that a test can have many with few.
     #[doc(hidden)]
     pub index_block: u64,
@@ -71,7 +71,7 @@ impl Default for Options {
             root_key: path_from("ACTUM_ROOT_KEY"),
             handling: Handling::default(),
             connection: Connection::default(),
-            clock: crate::writer::now,
+            clock: |_| crate::writer::now(),
             index_block: 8192,
         }
     }

@@ -61,8 +61,13 @@ impl Log {
         let (old, holds) = (old.or(report.fingerprint), holds_in(&view).at("read", store.path())?);
         let moved_to = turn
             .retire(&old.map_or("damaged".into(), |it| format!("damaged-{:.8}", it.to_string())))?;
-        let fingerprint =
-            create(&keyring, &store, &mut turn, Some(predecessor(&keyring, old, &reason)))?;
+        let fingerprint = create(
+            &keyring,
+            &store,
+            &mut turn,
+            Some(predecessor(&keyring, old, &reason)),
+            crate::writer::now(),
+        )?;
         drop(turn);
         self.transact(false, |commit| {
             commit.sync = true;

@@ -220,12 +220,16 @@ impl Vault {
         }
         let lines = self.lines(label.key(), |key| key.label == label)?;
         let keys: Arc<[ValueKey]> = lines.into_iter().map(|(.., key)| key).collect();
+        self.remember(label, keys.clone());
+        Ok(keys)
+    }
+
+    fn remember(&self, label: Label, keys: Arc<[ValueKey]>) {
         let mut cache = self.by_label.write().unwrap_or_else(PoisonError::into_inner);
         if cache.len() >= CACHED {
             cache.clear();
         }
-        cache.insert(label, keys.clone());
-        Ok(keys)
+        cache.insert(label, keys);
     }
 
     /// The handles of the subject called `name`, each with its secret.
@@ -277,6 +281,12 @@ impl Vault {
             self.by_name.clear();
         }
         self.by_name.insert(name.clone(), subject.clone());
+        // The outcome will ask for the same key by its handle.
+        let (label, secret) = (Label::Subject(subject.0), subject.1.clone());
+        self.remember(
+            label,
+            Arc::new([ValueKey { label, name: Some(name.clone()), secret, since: 0 }]),
+        );
         Ok(subject)
     }
 

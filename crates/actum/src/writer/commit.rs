@@ -70,7 +70,7 @@ impl<'a> Commit<'a> {
             store,
             memory,
             mark: None,
-            now: (options.clock)(),
+            now: (options.clock)(""),
             bytes: Vec::with_capacity(2048),
             body: Vec::new(),
             fragments: Vec::new(),

@@ -27,6 +27,7 @@ pub fn create(
     store: &Store,
     turn: &mut Turn<'_>,
     predecessor: Option<Predecessor>,
+    time: crate::Time,
 ) -> Result<Fingerprint> {
     keyring.check_outside(store)?;
     if let Some(name) = turn.view()?.strays().first() {
@@ -41,7 +42,7 @@ pub fn create(
     let header = Header {
         seq: 0,
         id: format!("0-{:.8}", fingerprint.to_string()).into(),
-        time: super::now(),
+        time,
         prev: Hash([0; 32]),
         subject: None,
         body: None,

@@ -62,7 +62,7 @@ fn refusal(ack: Ack, rule: &str, reason: &str) -> Error {
 impl Commit<'_> {
     /// Adds the entries for one draft. A refusal or a request is both recorded and an error.
     pub(super) fn place(&mut self, draft: &Prepared) -> Result<Ack> {
-        self.now = (self.options.clock)();
+        self.now = (self.options.clock)(draft.kind.name());
         self.sync |= draft.sync;
         let mut fields = match draft.has_digests {
             true => Cow::Owned(draft.keyed_fields(&self.tail.vault.secret(Label::Digests, 0)?)),

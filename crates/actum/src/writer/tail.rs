@@ -71,7 +71,8 @@ impl Tail {
         let mut view = turn.view()?;
         if view.is_empty() {
             let vanished = |it| predecessor(&keyring, Some(it), "it vanished from this place");
-            create(&keyring, store, turn, keyring.pinned_at(store)?.map(vanished))?;
+            let earlier = keyring.pinned_at(store)?.map(vanished);
+            create(&keyring, store, turn, earlier, (options.clock)("genesis"))?;
             view = turn.view()?;
         }
         let first = catalog::genesis(&view)?.0.keys;

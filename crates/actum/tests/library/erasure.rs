@@ -127,7 +127,8 @@ fn erasures_and_holds_reach_a_stream_that_recovery_retired() {
 
 /// The same stream, written in the middle of this month of 2020.
 fn in_month<const MONTH: i8>(bench: &Bench) -> Log {
-    let clock = || jiff::civil::date(2020, MONTH, 15).in_tz("UTC").unwrap().timestamp().into();
+    let clock =
+        |_: &str| jiff::civil::date(2020, MONTH, 15).in_tz("UTC").unwrap().timestamp().into();
     Options { clock, ..Options::inside(bench.dir.path()) }.open().unwrap()
 }
 

@@ -26,7 +26,7 @@ thread_local! {
 
 /// The same stream, with blocks so small that a short history has many.
 fn finely(log: &Log) -> Log {
-    let clock = || Time::from_micros(NOW.replace(NOW.get() + 1_234));
+    let clock = |_: &str| Time::from_micros(NOW.replace(NOW.get() + 1_234));
     Options { index_block: 16, clock, ..log.options().clone() }.open().unwrap()
 }
 

@@ -179,7 +179,7 @@ fn a_search_without_values_shows_none_and_cannot_be_used_to_guess_them() {
 fn statistics_count_rates_and_durations_and_survive_json() {
     thread_local!(static NOW: std::cell::Cell<i64> = const { std::cell::Cell::new(0) });
     let bench = Bench::new();
-    let clock = || actum::Time::from_micros(NOW.get());
+    let clock = |_: &str| actum::Time::from_micros(NOW.get());
     let log = Options { clock, ..bench.options().clone() }.open().unwrap();
     let monday = period("2030-01-07").unwrap().start.micros();
     for n in 1..=100 {

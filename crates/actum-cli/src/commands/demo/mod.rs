@@ -1,5 +1,6 @@
 //! `actum demo`: a sample history in a folder of its own, verified, and then tampered with.
 
+mod clock;
 mod feed;
 mod story;
 
@@ -20,6 +21,7 @@ const COPIED: u64 = 8 << 20;
 /// Record a sample of agents' work, verify it, and catch a tampered copy
 ///
 /// The stream, its keys and its rules go in a folder of their own. Yours are never touched.
+/// Its times are made up, and cover the last fifty minutes.
 #[derive(clap::Args)]
 pub struct Args {
     /// How many decisions to record
@@ -35,7 +37,9 @@ pub fn run(args: Args, context: &Context) -> Result {
         output::remark("The demo leaves --stream alone; choose its folder with --dir.");
     }
     let folder = empty_folder(args.dir)?;
-    let log = Options { agent: "demo".into(), ..Options::inside(&folder) }.open()?;
+    clock::start(args.decisions);
+    let log =
+        Options { agent: "demo".into(), clock: clock::read, ..Options::inside(&folder) }.open()?;
     let (fingerprint, options, started) = (log.init()?, log.options(), Instant::now());
     story::record(&log, &folder, args.decisions)?;
     let seconds = started.elapsed().as_secs_f64();
