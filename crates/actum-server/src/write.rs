@@ -126,14 +126,11 @@ impl Server {
         {
             self.announce(stream, request.seq);
         }
-        match error {
-            Some(error) if error.code.is_outage() => {
-                if !stream.failing.swap(true, Relaxed) {
-                    log("error", "cannot write", json!({ "stream": stream.name, "error": error }));
-                }
-            }
-            _ if !acks.is_empty() => stream.failing.store(false, Relaxed),
-            _ => {}
+        let outage = error.as_ref().filter(|error| error.code.is_outage());
+        if outage.is_some() && !stream.failing.swap(true, Relaxed) {
+            log("error", "cannot write", json!({ "stream": stream.name, "error": outage }));
+        } else if outage.is_none() && !acks.is_empty() {
+            stream.failing.store(false, Relaxed);
         }
     }
 }
