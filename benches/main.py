@@ -17,6 +17,7 @@ SECTIONS = [
     "proxy",
     "viewer",
     "server",
+    "interop",
 ]
 
 

@@ -33,7 +33,9 @@ if TYPE_CHECKING:
     from ._recording import Names
 
     Path: TypeAlias = str | os.PathLike[str]
-    Format: TypeAlias = Literal["json", "html", "csv", "jsonl", "parquet", "otlp", "verityledger", "occ", "toolprint"]
+    Format: TypeAlias = Literal[
+        "json", "html", "csv", "jsonl", "parquet", "otlp", "verityledger", "occ", "toolprint"
+    ]
 
 #: No receipt, checkpoint or key is longer, so a file that is need not be read to its end.
 _LONGEST = 64 << 20

@@ -76,7 +76,7 @@ enum Verb {
     /// Write the envelope that is kept with a decision
     Export {
         /// The decision's sequence number or id
-        decision: Ref,
+        decision: String,
         /// The file to write
         #[arg(long, short, value_name = "FILE", default_value = "-")]
         output: PathBuf,
@@ -173,8 +173,9 @@ fn check(path: &Path, trust: &[String], mut checks: Checks, json: bool) -> actum
     others::verify(path, trust, &checks.options(&[])?, json)
 }
 
-fn kept(context: &Context, name: &Ref) -> Result<String> {
-    let decision = context.log()?.decision(name)?;
+fn kept(context: &Context, name: &str) -> Result<String> {
+    let Ok(name) = name.parse::<Ref>();
+    let decision = context.log()?.decision(&name)?;
     let Some(signed) = decision.toolprint else {
         let message = match decision.values {
             Some(why) => format!("the values of decision {name} cannot be opened: {why}"),

@@ -7,6 +7,7 @@ import random
 import struct
 import sys
 import uuid
+from base64 import urlsafe_b64decode
 from concurrent.futures import ThreadPoolExecutor
 
 rng = random.Random(7)
@@ -75,6 +76,22 @@ def write_occ(proofs, state):
     for _ in range(200):
         signer.sign_tool_call(text(False), value(), value(), metadata={"value": value()})
     return signer.public_key
+
+
+def check_occ(proofs):
+    """The package has no verifier, so this uses its own serialiser and signature library."""
+    from nacl.signing import VerifyKey
+    from occ_anthropic.signer import _canonical_json, _sha256_hex
+
+    with open(proofs) as file:
+        chain, head = [json.loads(line) for line in file], None
+    for proof in chain:
+        assert proof["prev"] == head
+        head = _sha256_hex(_canonical_json(proof))
+        key, signature = (urlsafe_b64decode(proof[it] + "==") for it in ("signer", "signature"))
+        del proof["signature"]
+        VerifyKey(key).verify(_canonical_json(proof), signature)
+    return len(chain)
 
 
 def write_toolprint():

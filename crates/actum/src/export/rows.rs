@@ -72,6 +72,8 @@ columns! {
     span: Text,
     claimed_time: Time,
     recorded: Text,
+    imported_from: Text,
+    countersigned_by: Text,
     data: Text,
     verdict: Text,
 }
@@ -138,6 +140,10 @@ pub fn cells(item: &Item, verdict: Verdict) -> [Cell<'_>; COLUMNS.len()] {
                 span: text(it.span.as_ref()),
                 claimed_time: it.claimed_time.map_or(Cell::Null, Cell::Time),
                 recorded: word(it.recorded),
+                imported_from: word(it.imported.as_ref().map(crate::ImportedFrom::source)),
+                countersigned_by: word(it.toolprint.as_ref().and_then(|signed| {
+                    signed.tool.as_ref().filter(|_| signed.covers_args && signed.covers_response)
+                })),
                 ..Row::EMPTY
             }
         }
@@ -152,6 +158,7 @@ pub fn cells(item: &Item, verdict: Verdict) -> [Cell<'_>; COLUMNS.len()] {
                 agent: text(context.map(|it| &it.agent)),
                 subject: text(it.subject.as_ref()),
                 values: word(it.hidden),
+                imported_from: word(context.and_then(|it| it.source.as_ref())),
                 data: json(&data(it)),
                 ..Row::EMPTY
             }

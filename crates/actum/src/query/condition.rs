@@ -29,6 +29,7 @@ pub const VARIABLES: &[&str] = &[
     "error_type",
     "duration_ms",
     "approvers",
+    "recorded",
 ];
 
 /// How many of [`VARIABLES`], from the first, may hold something encrypted.
@@ -119,6 +120,7 @@ impl Where {
             ("trace", _) => text(call.context.trace.as_ref()),
             ("on_behalf_of", _) => text(call.context.on_behalf_of.as_ref()),
             ("policy", _) => text(policy_of(intent).as_ref()),
+            ("recorded", _) => call.context.recorded.map(|how| how.as_str()).into(),
             ("error_type", _) => text(error_type.as_ref()),
             ("status", Some(facts)) => Some(facts.shape.status.as_str()).into(),
             ("approvers", Some(facts)) => (&Value::from(facts.shape.approvers.clone())).into(),

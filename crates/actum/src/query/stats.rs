@@ -210,14 +210,14 @@ impl Search {
             return Err(Error::new(Code::TooLarge, "ask for at most 16 groupings at once"));
         }
         let began = self.reader()?.catalog.care.began;
-        let stats = self.stats_since(filter, by, began)?;
-        match stats.total.first {
-            // Imported history is older than its stream, and needs longer steps.
-            Some(first) if first < began && by.contains(&By::Time) => {
-                self.stats_since(filter, by, first)
-            }
-            _ => Ok(stats),
-        }
+        let stats = self.stats_since(filter, by, began);
+        let first = match &stats {
+            _ if !by.contains(&By::Time) => None,
+            Ok(stats) => stats.total.first,
+            Err(_) => self.stats_since(filter, &[], began)?.total.first,
+        };
+        // Imported history is older than its stream, and needs longer steps.
+        first.filter(|it| *it < began).map_or(stats, |first| self.stats_since(filter, by, first))
     }
 
     fn stats_since(&self, filter: &Filter, by: &[By], began: crate::Time) -> Result<Stats> {
