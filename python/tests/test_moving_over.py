@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import subprocess
+import sys
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -157,6 +160,41 @@ def test_times_are_the_claimed_ones(complete):
     assert only(since="1h", complete=complete).action == "today"
     then = actum.stats(until=day, complete=complete).total
     assert (then.decisions, then.first[:10], then.duration_ms) == (4, day, None)
+
+
+def test_through_a_server_and_in_its_viewer():
+    command("init")
+    admin, auditor, writer = (
+        command("token", "create", "--role", *role).stdout.strip()
+        for role in (["admin"], ["auditor"], ["writer", "--agent", "bot"])
+    )
+    serve = [sys.executable, "-m", "actum", "serve", "--json", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(serve, stdout=subprocess.PIPE) as server:
+        try:
+            url, chain = json.loads(server.stdout.readline())["url"], "toolprint/chain.jsonl"
+            with pytest.raises(actum.Forbidden, match="admin token"):
+                actum.open(f"{url}/default", token=writer).import_file(FIXTURES / chain)
+            with actum.open(f"{url}/default", token=admin) as remote:
+                assert [remote.import_file(FIXTURES / chain).added for _ in range(2)] == [4, 0]
+                first = next(remote.query())
+                signer = remote.export("proofs.jsonl", "occ").signer
+            assert first.imported.original == lines(FIXTURES / chain)[0].strip()
+            assert verdict("proofs.jsonl", "--trust", signer, status=0)["entries"] == 4
+
+            def page(address):
+                headers = {"Authorization": f"Bearer {auditor}"}
+                request = urllib.request.Request(
+                    f"{url}/view/default/data/{address}", None, headers
+                )
+                direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+                with direct.open(request) as response:
+                    return response.read().decode()
+
+            assert page("decisions").count(">imported</span>") == 4
+            shown = page(f"decision?seq={first.seq}")
+            assert "toolprint file (untrusted)" in shown and first.toolprint.tool in shown
+        finally:
+            server.terminate()
 
 
 def test_a_record_past_the_limit_is_abridged_and_counted():
