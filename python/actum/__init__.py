@@ -69,14 +69,18 @@ deny = _default.deny
 check = _default.check
 erase = _default.erase
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from . import toolprint as toolprint
+else:
 
-def __getattr__(name: str) -> object:
-    """``actum.toolprint`` is loaded on first use, since what it imports is slow to."""
-    if name != "toolprint":
-        raise AttributeError(f"module 'actum' has no attribute {name!r}")
-    import importlib
+    def __getattr__(name: str) -> object:
+        """``actum.toolprint`` is loaded on first use, since what it imports is slow to."""
+        if name != "toolprint":
+            raise AttributeError(f"module 'actum' has no attribute {name!r}")
+        import importlib
 
-    return importlib.import_module("actum.toolprint")
+        return importlib.import_module("actum.toolprint")
 
 
 __all__ = [
