@@ -158,4 +158,7 @@ def test_the_example_across_two_processes():
 
 def test_the_manual():
     python(blocks("docs/toolprint.md", "python"))
-    assert shell(blocks("docs/toolprint.md", "sh")).count("Verified against a trusted key: toolprint") == 2
+    assert (
+        shell(blocks("docs/toolprint.md", "sh")).count("Verified against a trusted key: toolprint")
+        == 2
+    )
