@@ -401,8 +401,9 @@ impl Reader {
     }
 }
 
+/// A request keeps digests of what is omitted by choice, so an omitted value is one with no end.
 fn is_abridged(fields: &[(Text, Value)]) -> bool {
-    fields.iter().any(|(_, value)| crate::check::holds_tag(value, &[Tag::Abridged]))
+    fields.iter().any(|(_, value)| crate::check::holds_tag(value, &[Tag::Abridged, Tag::Omitted]))
 }
 
 fn is_pending(live: &Live) -> bool {
