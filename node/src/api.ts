@@ -72,6 +72,7 @@ export const approve: Log["approve"] = log.approve.bind(log);
 export const deny: Log["deny"] = log.deny.bind(log);
 export const check: Log["check"] = log.check.bind(log);
 export const erase: Log["erase"] = log.erase.bind(log);
+export const importFile: Log["importFile"] = log.importFile.bind(log);
 const exportTo: Log["export"] = log.export.bind(log);
 
 export { exportTo as export };

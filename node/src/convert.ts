@@ -3,7 +3,7 @@
 import { fileURLToPath } from "node:url";
 import { types } from "node:util";
 import { BadInput, Rejected } from "./errors.js";
-import type { Approvals, Filter, Handling, Input, Names, Path } from "./options.js";
+import type { Approvals, Filter, Handling, Input, Names, Path, Ref } from "./options.js";
 import { spellIfAny } from "./values.js";
 
 export const HANDLING = ["omit", "digest", "keep", "sync", "runUnrecorded"] as const;
@@ -31,6 +31,11 @@ export function text(name: unknown): string | undefined {
     throw new BadInput(`a name must be text or a number, not ${spelt}`);
   }
   return spelt.toWellFormed();
+}
+
+export function ref(given: Ref): Ref {
+  if (typeof given === "string" || (Number.isSafeInteger(given) && given >= 0)) return given;
+  throw new BadInput(`an entry is named by its sequence number or its id, not ${String(given)}`);
 }
 
 export function listed(names: Names | undefined): (string | undefined)[] {

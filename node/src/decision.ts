@@ -9,6 +9,7 @@ import {
   only,
   patience,
   pinned,
+  ref,
   reported,
   requireObject,
   text,
@@ -55,7 +56,7 @@ export class Call {
       span: text(options.span),
     };
     const circumstances = {
-      parent,
+      parent: parent == null ? undefined : ref(parent),
       claimedTime: claimedTime && micros(claimedTime),
       recorded: options.afterwards ? ("afterwards" as const) : undefined,
     };
@@ -63,7 +64,7 @@ export class Call {
       id: text(options.id),
       target: text(options.target),
       callId: text(options.callId),
-      resumes,
+      resumes: resumes == null ? undefined : ref(resumes),
       inputs: pinned(options.inputs),
       approvals: reported(options.approvals),
     };

@@ -2,7 +2,7 @@
 
 import { writeFile } from "node:fs/promises";
 import { basename, extname } from "node:path";
-import { filter, HANDLING, handling, listed, micros, only, path, text } from "./convert.js";
+import { filter, HANDLING, handling, listed, micros, only, path, ref, text } from "./convert.js";
 import { Call } from "./decision.js";
 import { BadInput } from "./errors.js";
 import { native } from "./native.js";
@@ -165,14 +165,18 @@ export class Log extends Notes {
     if (format !== "json" && format !== "tlog-proof") {
       throw new BadInput(`"${format}" is not a format of receipt; use "json" or "tlog-proof"`);
     }
-    const request = { decision, reveal: listed(reveal), tlogProof: format === "tlog-proof" };
+    const request = {
+      decision: ref(decision),
+      reveal: listed(reveal),
+      tlogProof: format === "tlog-proof",
+    };
     const text: string = await this.#ask({ receipt: request });
     return { text, save: (file) => writeFile(file, text), toString: () => text };
   }
 
   /** The decision with this sequence number or id. */
-  show(decision: Ref): Promise<Decision> {
-    return this.#ask({ show: decision });
+  async show(decision: Ref): Promise<Decision> {
+    return await this.#ask({ show: ref(decision) });
   }
 
   /** The decisions that match, oldest first. */
@@ -231,7 +235,9 @@ export class Log extends Notes {
 
   async #answer(request: Ref, approve: boolean, key: Path, options: AnswerOptions) {
     const { passphrase, reason } = only(options, ["passphrase", "reason"]);
-    return await this.#ask({ answer: { request, approve, key: path(key), passphrase, reason } });
+    return await this.#ask({
+      answer: { request: ref(request), approve, key: path(key), passphrase, reason },
+    });
   }
 
   /** Judges each decision by the rules of its own time, or by the file `rules`. */
@@ -271,8 +277,8 @@ export class Log extends Notes {
   }
 
   /** Lifts the hold with this sequence number or id. */
-  release(hold: Ref): Promise<Entry> {
-    return this.#ask({ release: hold });
+  async release(hold: Ref): Promise<Entry> {
+    return await this.#ask({ release: ref(hold) });
   }
 
   /** Replaces the signing key. The fingerprint stays, and running writers carry on. */

@@ -29,6 +29,8 @@ export interface Circumstances {
 
 export interface Scope {
   readonly actors: Actors;
+  /** The nearest session. Its id would not do, as two may be given the same. */
+  readonly session?: object;
   /** The id of the innermost running call in each stream. */
   readonly parents: readonly (readonly [place: string, id: string])[];
 }
@@ -43,14 +45,14 @@ export function current(): Scope {
 /** A scope that takes from `outer` whatever `actors` leaves unsaid. */
 export function inner(outer: Scope, actors: Actors): Scope {
   const said = Object.entries(actors).filter(([, name]) => name !== undefined);
-  return { actors: { ...outer.actors, ...Object.fromEntries(said) }, parents: outer.parents };
+  return { ...outer, actors: { ...outer.actors, ...Object.fromEntries(said) } };
 }
 
 /** The scope inside a call, which has no `id` if it runs unrecorded. */
 export function ofCall(outer: Scope, { place }: Stream, id: string | undefined): Scope {
   const parents = outer.parents.filter(([at]) => at !== place);
   if (id !== undefined) parents.push([place, id]);
-  return { actors: outer.actors, parents };
+  return { actors: outer.actors, session: outer.session, parents };
 }
 
 /** The scope of a draft, as JSON. A trace or parent that the caller named comes first. */

@@ -75,7 +75,7 @@ export class Session extends Notes {
     this.id = text(id) ?? native.newSessionId();
     const actors = { agent: text(agent), subject: text(subject), onBehalfOf: text(onBehalfOf) };
     this.#stream = stream;
-    this.#scope = inner(current(), { ...actors, session: this.id });
+    this.#scope = { ...inner(current(), { ...actors, session: this.id }), session: this };
     this.#start = write(stream, this.#scope, "sessionStart", metadata, isAwaited);
   }
 
@@ -145,6 +145,6 @@ export class Session extends Notes {
   /** @internal */
   protected override scope(): Scope {
     const here = current();
-    return here.actors.session === this.id ? here : this.#scope;
+    return here.session === this ? here : this.#scope;
   }
 }

@@ -16,17 +16,21 @@ type Shape = [Kind, ArrayLike<unknown>] | string;
 
 /** Getters can make up objects without end. No body holds this many. */
 const MAX_OBJECTS = 1 << 22;
+/** A chain that goes on for longer is taken to be one of those. */
+const MAX_LEVELS = 1 << 16;
 /** No body holds a longer list. */
 const MAX_ITEMS = 8 << 20;
 /** Longer text is listed once, however often it is used. */
 const SHORT = 256;
 
+const OMITTED = '{"$omitted":"it has no end"}';
+const ENDLESS = Symbol();
+
 /** Values by name: each name, and then its value. */
 export type Named = unknown[];
 
 export function spell(value: unknown): string {
-  const whole = leaf(value);
-  return whole ?? list(["=", [value]]) ?? omitted();
+  return leaf(value) ?? list(["=", [value]]) ?? OMITTED;
 }
 
 /** Nothing for `null` and `undefined`. */
@@ -35,12 +39,12 @@ export function spellIfAny(value: unknown): string | undefined {
 }
 
 export function spellNamed(named: Named): string {
-  const reason = (it: unknown, at: number) => (at % 2 ? omitted() : JSON.stringify(it));
-  return list(["m", named]) ?? `[["m",${named.map(reason)}]]`;
-}
-
-function omitted(): string {
-  return '{"$omitted":"it has no end"}';
+  // One value that has no end must not take the others with it: they may name the subject.
+  const sparing = (keeps: (it: unknown) => unknown) =>
+    list(["m", named.map((it, at) => (at % 2 === 0 || leaf(it) || keeps(it) ? it : ENDLESS))]);
+  return (
+    list(["m", named]) ?? sparing((it) => list(["=", [it]])) ?? (sparing(() => false) as string)
+  );
 }
 
 export function isPlain(value: unknown): value is Record<string, unknown> {
@@ -93,8 +97,9 @@ function list(root: Shape): string | undefined {
   let places: Map<unknown, number> | undefined;
   let text = "";
   try {
-    for (let at = 0; at < objects.length; at++) {
-      if (objects.length > MAX_OBJECTS) return undefined;
+    for (let at = 0, levels = 0, nextLevel = 1; at < objects.length; at++) {
+      if (at === nextLevel) [levels, nextLevel] = [levels + 1, objects.length];
+      if (objects.length > MAX_OBJECTS || levels > MAX_LEVELS) return undefined;
       const shape = at ? describe(objects[at]) : root;
       text += at ? "," : "[";
       if (typeof shape === "string") {
@@ -124,6 +129,7 @@ function list(root: Shape): string | undefined {
 
 function describe(value: unknown): Shape {
   if (typeof value === "string") return JSON.stringify(value);
+  if (value === ENDLESS) return OMITTED;
   try {
     if (typeof value === "symbol") return opaque({ type: "Symbol", repr: String(value) });
     if (typeof value === "function") return opaque({ type: "Function", repr: String(value.name) });

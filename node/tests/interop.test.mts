@@ -59,7 +59,7 @@ test("a tool signs only the call that it saw, and the decision keeps the envelop
 });
 
 test("another product's log is imported once, unless it is broken", async () => {
-  const importFile = (name: string) => actum.defaultLog().importFile(`${FIXTURES}/${name}`);
+  const importFile = (name: string) => actum.importFile(`${FIXTURES}/${name}`);
   assert.equal((await importFile("toolprint/basic.json")).added, 1);
   assert.equal((await importFile("toolprint/basic.json")).added, 0);
   await assert.rejects(importFile("toolprint/tampered-payload.json"), actum.Damaged);

@@ -66,6 +66,24 @@ test("a call waits until it is approved, denied, aborted or out of time", async 
   assert.throws(() => hasty({ amount: 500 }), actum.ApprovalRequired);
 });
 
+test("an argument with no end spares the others, and unlike an omitted one cannot be approved", async () => {
+  const key = await withRules();
+  class Endless {
+    toJSON() {
+      return new Endless();
+    }
+  }
+  const ask = (note: unknown, omit?: string) =>
+    actum
+      .decision("refund", { amount: 200, note }, { omit })
+      .begin()
+      .catch((it) => it.request);
+  await actum.approve(await ask("private", "note"), key);
+  await assert.rejects(actum.approve(await ask(new Endless()), key), /too large/);
+  const args = (await actum.pending()).at(-1)?.args;
+  assert.deepEqual(args, { amount: 200, note: { $omitted: "it has no end" } });
+});
+
 test("queries filter, page and count, and bad ones are refused", async () => {
   await assert.rejects(all(), actum.NotFound);
   const amounts = Array.from({ length: 600 }, (_, at) => at);
@@ -84,6 +102,7 @@ test("queries filter, page and count, and bad ones are refused", async () => {
   assert.match(readFileSync("all.csv", "utf8"), /refund/);
   await assert.rejects(all({ acton: "x" } as never), { code: "bad_input", message: /acton/ });
   await assert.rejects(actum.show("nothing"), actum.NotFound);
+  await assert.rejects(actum.show(-1), /sequence number or its id/);
   actum.session({ id: "s1" }, () => {});
   assert.deepEqual(
     (await actum.sessions().toArray()).map((it) => it.ended),

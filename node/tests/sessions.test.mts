@@ -44,7 +44,7 @@ test("a session records its notes in order, and an inner one inherits from it", 
   );
   const { agent, subject, onBehalfOf, session } = await only();
   assert.deepEqual([agent, subject, onBehalfOf, session === id], ["bot", "c_81", "alice", false]);
-  assert.throws(() => actum.event("x".repeat(100_000)), /name|long/);
+  assert.throws(() => actum.event(""), { code: "bad_input", message: /name/ });
 });
 
 test("work joins a session through `inside` or `bind`, and by no other way", async () => {
@@ -59,6 +59,12 @@ test("work joins a session through `inside` or `bind`, and by no other way", asy
     entries("session_end").map((it) => it.session),
     ["s1", "s2"],
   );
+});
+
+test("a session inside another with the same id has its own subject", async () => {
+  const about = (subject: string) => ({ id: "chat", subject });
+  await actum.session(about("c_1"), () => actum.session(about("c_2"), () => act()));
+  assert.equal((await only()).subject, "c_2");
 });
 
 test("a call's parent is the one around it in the same stream, and never its generator", async () => {
