@@ -15,6 +15,7 @@ SECTIONS = [
     "exports",
     "authority",
     "proxy",
+    "adapters",
     "viewer",
     "server",
     "interop",

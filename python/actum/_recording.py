@@ -7,7 +7,7 @@ from ._call import Call, pinned, reported, seconds
 from ._context import current, follow_threads
 from ._context import trace as current_trace
 from ._errors import BadInput
-from ._requests import take, waiting
+from ._requests import forget, take, waiting
 from ._session import Notes, Session, listed
 
 TYPE_CHECKING = False
@@ -187,10 +187,11 @@ class Recording(Notes):
                 inputs=relied_on,
                 approvals=answers,
             )
-            if waiting:
-                # A decision that names its call needs no guess at it.
-                names = (action,) if call_id is None and not afterwards else ()
-                if request := take(self._stream(), scope, names, None, lambda: args or {}):
+            if call_id is not None:
+                forget([call_id])
+            elif waiting and not afterwards:
+                request = take(self._stream(), scope, (action,), None, lambda: args or {})
+                if request is not None:
                     request.describe(call)
             return call
 

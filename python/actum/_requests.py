@@ -101,7 +101,8 @@ def take(
     with _lock:
         found = offered.get()
         if found is None or not is_wanted(found):
-            named = [it for it in list(waiting.values()) if is_wanted(it)]
+            likely = [it for it in list(waiting.values()) if it.name in names or it.function]
+            named = list(filter(is_wanted, likely))
             given = arguments() if named else {}
             found = next((it for it in named if it.fits(given)), None)
         if found is not None:

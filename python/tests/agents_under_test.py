@@ -1,10 +1,12 @@
 """The same small agent in each framework, with the real library and a scripted model.
 
-Run as a program, it reads a `Play`'s keywords from standard input and plays it with Claude Code.
+Run as a program, it plays each line of its standard input with Claude Code. That is a process of
+its own so that it can be kept off the network.
 """
 
 import asyncio
 import contextlib
+import functools
 import json
 import os
 import subprocess
@@ -48,14 +50,21 @@ def isolate(monkeypatch):
         monkeypatch.setenv(name, value)
 
 
-def offline(*args, stdin=""):
-    """Runs Python with a clean environment, in a network namespace that has only loopback."""
+def settings():
     kept = ("PATH", "HOME", "PYTHONPATH", "ACTUM_KEYS", "ACTUM_CACHE")
-    env = {**QUIET, **{name: os.environ[name] for name in kept}}
-    command = [*OFFLINE, sys.executable, *args]
-    done = subprocess.run(command, input=stdin, env=env, text=True, capture_output=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return {**QUIET, **{name: os.environ[name] for name in kept}}
+
+
+def offline(*args):
+    """Starts Python with a clean environment, in a network namespace that has only loopback."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen([*OFFLINE, sys.executable, *args], env=settings(), text=True, **pipes)
+
+
+@functools.cache
+def claude_player():
+    """One process for all the plays. It ends when this one does, and so closes its input."""
+    return offline(__file__)
 
 
 class Play:
@@ -129,7 +138,11 @@ class Play:
     def on(self, framework):
         if framework is claude:
             script = {key: vars(self)[key] for key in ("amounts", "review", "stream", "decorated")}
-            self.ran, self.told = json.loads(offline(__file__, stdin=json.dumps(script)))
+            player = claude_player()
+            print(json.dumps([os.getcwd(), settings(), script]), file=player.stdin, flush=True)
+            if not (answer := player.stdout.readline()):
+                claude_player.cache_clear()
+            self.ran, self.told = json.loads(answer)
             return self
         with self.model() as model, contextlib.suppress(KeyboardInterrupt):
             framework(self, model.url)
@@ -283,8 +296,18 @@ def claude(play, url):
     asyncio.run(run())
 
 
+def main():
+    for line in sys.stdin:
+        folder, environment, script = json.loads(line)
+        os.chdir(folder)
+        os.environ.update(environment)
+        play = Play(**script)
+        with play.model("mcp__shop__refund") as model:
+            claude(play, model.url)
+        with contextlib.suppress(actum.Unavailable):
+            actum.close()
+        print(json.dumps([play.ran, model.told()]), flush=True)
+
+
 if __name__ == "__main__":
-    play = Play(**json.load(sys.stdin))
-    with play.model("mcp__shop__refund") as model:
-        claude(play, model.url)
-    print(json.dumps([play.ran, model.told()]))
+    main()

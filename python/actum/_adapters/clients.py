@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextvars
 import functools
-import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, closing
 from typing import Any
@@ -53,19 +52,6 @@ def wrap(client: Any, adapter: Adapter) -> None:
     members.update(_process_response=watched, copy=wrapped_copy, with_options=wrapped_copy)
 
 
-def _harmless(method: Callable[..., None]) -> Callable[..., None]:
-    """A reply that cannot be understood is still the program's to have."""
-
-    def guarded(*args: Any) -> None:
-        try:
-            method(*args)
-        except Exception as error:
-            message = "a model's reply was not recorded in full (%s)"
-            logging.getLogger("actum").warning(message, type(error).__name__)
-
-    return guarded
-
-
 def _answered(prompt: dict[str, Any]) -> Iterator[str | None]:
     """The ids of the calls whose results a request gives the model."""
     messages = prompt.get("messages") or prompt.get("input")
@@ -83,7 +69,7 @@ class _Exchange:
         self._announced: set[str] = set()
         self._is_over = self._is_reading = False
 
-    @_harmless
+    @replies.harmless
     def watch(self, options: Any, response: Any) -> None:
         body = options.json_data
         is_model_call = isinstance(body, dict) and options.url.split("?")[0].endswith(_PATHS)
@@ -142,7 +128,7 @@ class _Exchange:
         response.iter_bytes, response.aiter_bytes = iter_bytes, aiter_bytes
         response.close, response.aclose = lambda: finishing(close), lambda: finishing(aclose)
 
-    @_harmless
+    @replies.harmless
     def _feed(self, chunk: bytes) -> None:
         if self._is_over:
             return
@@ -157,7 +143,7 @@ class _Exchange:
             self._assembly.has_new_call = False
             self._context.copy().run(self._announce, replies.tool_calls(self._assembly.reply()))
 
-    @_harmless
+    @replies.harmless
     def _finish(self) -> None:
         if not self._is_over:
             self._is_over = True

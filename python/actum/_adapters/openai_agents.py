@@ -279,9 +279,13 @@ class _Hooks:
 
         async def perform(*args: Any) -> Any:
             attempt = self._local_attempt(action.computer_tool, action.tool_call, kwargs)
-            # The result is a screenshot, which is not kept.
             work = kind._execute_action_and_capture
-            return await attempt.arun(lambda: work(*args), lambda _: returned(None))
+            try:
+                # The result is a screenshot, which is not kept.
+                return await attempt.arun(lambda: work(*args), lambda _: returned(None))
+            except Declined as refusal:
+                # The model can be given nothing but a screenshot, so the SDK ends the run.
+                raise (refusal.__cause__ or refusal) from None
 
         members = {"_execute_action_and_capture": staticmethod(perform)}
         return await original(type(kind.__name__, (kind,), members), **kwargs)
@@ -294,21 +298,24 @@ class _Hooks:
         return original(hooks, agent, context, given)
 
     def reply(self, original: Any, **kwargs: Any) -> Any:
-        agent, response, config = kwargs["agent"], kwargs["response"], kwargs.get("run_config")
-        if response.response_id not in (replies.recorded.get() or ()):
-            (asked, prompt), usage = _prompt.get(), response.usage
-            model = getattr(config, "model", None) or agent.model
-            name = getattr(model, "model", model)
-            reply = {"output": replies.plain(response.output)}
-            replies.record(
-                self._adapter,
-                self._run(agent, config),
-                name if isinstance(name, str) else None,
-                prompt if getattr(asked, "name", None) == agent.name else None,
-                reply,
-                replies.tool_calls(reply),
-                id=response.response_id,
-                usage={"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens},
-            )
+        if kwargs["response"].response_id not in (replies.recorded.get() or ()):
+            self._record(kwargs["agent"], kwargs["response"], kwargs.get("run_config"))
         replies.recorded.set(None)
         return original(**kwargs)
+
+    @replies.harmless
+    def _record(self, agent: Any, response: Any, config: Any) -> None:
+        (asked, prompt), usage = _prompt.get(), response.usage
+        model = getattr(config, "model", None) or agent.model
+        name = getattr(model, "model", model)
+        reply = {"output": replies.plain(response.output)}
+        replies.record(
+            self._adapter,
+            self._run(agent, config),
+            name if isinstance(name, str) else None,
+            prompt if getattr(asked, "name", None) == agent.name else None,
+            reply,
+            replies.tool_calls(reply),
+            id=response.response_id,
+            usage={"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens},
+        )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -101,6 +102,19 @@ def plain(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return plain(value.model_dump(exclude_none=True, warnings=False))
     return value
+
+
+def harmless(method: Callable[..., None]) -> Callable[..., None]:
+    """A reply that cannot be understood is still the program's to have."""
+
+    def guarded(*args: Any) -> None:
+        try:
+            method(*args)
+        except Exception as error:
+            message = "a model's reply was not recorded in full (%s)"
+            logging.getLogger("actum").warning(message, type(error).__name__)
+
+    return guarded
 
 
 def record(
