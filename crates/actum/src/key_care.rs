@@ -194,7 +194,7 @@ impl Log {
         }
         let mut text = Zeroizing::new(serde_json::to_vec(&bundle).expect("keys are plain data"));
         let mut subjects = 0;
-        Vault::open(&keys)?.each_from(0, |_, key| {
+        Vault::open(&keys)?.each(|key| {
             let wanted = match (selection, key.label) {
                 (KeySelection::Everything, _) | (_, Label::Month(_)) => true,
                 (KeySelection::Values, label) => label != Label::Digests,

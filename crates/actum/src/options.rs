@@ -28,6 +28,10 @@ pub struct Options {
     pub signing_key: Option<PathBuf>,
     /// A file holding the root key, if it was taken out of the keys folder: `ACTUM_ROOT_KEY`.
     pub root_key: Option<PathBuf>,
+    /// A `postgres://` URL where several machines share value keys and tokens: `ACTUM_KEY_STORE`.
+    pub key_store: Option<String>,
+    /// A file holding the key that wraps everything in the key store: `ACTUM_WRAPPING_KEY`.
+    pub wrapping_key: Option<PathBuf>,
     /// Choices for every draft, which each draft can add to or override.
     pub handling: Handling,
     /// How to reach the stream, if it is behind a server. The rules are then the server's.
@@ -69,6 +73,8 @@ impl Default for Options {
                 .map_or(RulesSource::IfPresent("actum.toml".into()), RulesSource::File),
             signing_key: path_from("ACTUM_SIGNING_KEY"),
             root_key: path_from("ACTUM_ROOT_KEY"),
+            key_store: env::var("ACTUM_KEY_STORE").ok().filter(|it| !it.is_empty()),
+            wrapping_key: path_from("ACTUM_WRAPPING_KEY"),
             handling: Handling::default(),
             connection: Connection::default(),
             clock: |_| crate::writer::now(),
@@ -103,6 +109,7 @@ impl Options {
             rules: RulesSource::IfPresent(folder.join("actum.toml")),
             signing_key: None,
             root_key: None,
+            key_store: None,
             ..Self::at(folder.join("actum-log"))
         }
     }
@@ -150,7 +157,8 @@ impl Options {
             RulesSource::None => None,
         };
         let others = [&mut self.keys, &mut self.cache, &mut self.signing_key, &mut self.root_key];
-        let others = others.into_iter().chain([&mut self.connection.ca_file]);
+        let others =
+            others.into_iter().chain([&mut self.connection.ca_file, &mut self.wrapping_key]);
         for path in others.flatten().chain(rules).chain(is_local.then_some(&mut self.location)) {
             *path = std::path::absolute(&*path).at("resolve", path)?;
         }

@@ -1,23 +1,16 @@
 //! Tokens: who may use a stream through a server, and for what.
 //!
-//! Only their hashes are kept, beside the stream's keys. Each change is also recorded in the stream.
-
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
+//! Only their hashes are kept, with the stream's keys. Each change is also recorded in the stream.
 
 use actum_core::Hash;
 pub use actum_core::entry::Role;
 use actum_core::entry::{self, Kind, Recorded};
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use crate::disk::{self, Lock};
 use crate::draft::{MAX_NAME, What};
-use crate::error::At;
-use crate::keys::Keyring;
+pub use crate::ledger::Gate;
+use crate::ledger::Ledger;
 use crate::writer::{Body, now};
 use crate::{Code, Draft, Error, Log, Result, Text, Time};
 
@@ -192,7 +185,7 @@ impl Log {
     pub fn tokens(&self) -> Result<Vec<Grant>> {
         match self.server()? {
             Some(server) => server.tokens(),
-            None => read(&self.tokens_file()?),
+            None => Ledger::of(self)?.read(),
         }
     }
 
@@ -216,40 +209,45 @@ impl Log {
     pub fn add_token_by(&self, by: &str, sha256: Hash, terms: Terms) -> Result<Grant> {
         let grant = Grant::new(sha256, terms)?;
         self.init()?;
-        let (path, _lock) = self.lock_tokens()?;
-        let mut grants = read(&path)?;
+        let ledger = Ledger::of(self)?;
+        let _lock = ledger.lock()?;
+        let grants = ledger.read()?;
         match grants.iter().find(|it| it.id == grant.id) {
             Some(found) if *found == grant => return Ok(grant),
             Some(_) => return Err(Error::new(Code::Conflict, "that token exists; make another")),
             // Recorded first, so that no token works without the stream saying so.
             None => self.record_token(by, &grant)?,
         }
-        grants.push(grant.clone());
-        write(&path, &grants).map(|()| grant)
+        let add = |grants: &mut Vec<Grant>| {
+            if grants.iter().all(|it| it.id != grant.id) {
+                grants.push(grant.clone());
+            }
+        };
+        ledger.update(add).map(|()| grant)
     }
 
     /// As [`Log::revoke_token`], for a server, which says who asked.
     pub fn revoke_token_by(&self, by: &str, id: &str) -> Result<Grant> {
-        let (path, _lock) = self.lock_tokens()?;
-        let mut grants = read(&path)?;
-        let Some(at) = grants.iter().position(|it| it.id.eq_ignore_ascii_case(id)) else {
+        let ledger = Ledger::of(self)?;
+        let _lock = ledger.lock()?;
+        let grants = ledger.read()?;
+        let Some(grant) = grants.into_iter().find(|it| it.id.eq_ignore_ascii_case(id)) else {
             // Not repeated back: it may be the token itself.
             let message = "this stream has no token with that id; `actum token list` shows them";
             return Err(Error::new(Code::NotFound, message));
         };
-        grants[at].revoked = true;
-        write(&path, &grants)?;
-        self.record_token(by, &grants[at]).map_err(|error| {
+        let grant = Grant { revoked: true, ..grant };
+        ledger.update(|all| all.iter_mut().for_each(|it| it.revoked |= it.id == grant.id))?;
+        self.record_token(by, &grant).map_err(|error| {
             let advice = "the token no longer works, but revoke it again to record that";
             Error::new(error.code, format!("{advice}: {error}"))
         })?;
-        let grant = grants.remove(at);
-        write(&path, &grants).map(|()| grant)
+        ledger.update(|all| all.retain(|it| it.id != grant.id)).map(|()| grant)
     }
 
     /// Follows this stream's tokens as they change.
     pub fn gate(&self) -> Result<Gate> {
-        Ok(Gate { path: self.tokens_file()?, known: Mutex::default() })
+        Ledger::of(self).map(Gate::new)
     }
 
     fn record_token(&self, by: &str, grant: &Grant) -> Result<()> {
@@ -259,64 +257,5 @@ impl Log {
             commit.sync = true;
             commit.push(None, Kind::Token(entry.clone()), Body::default()).map(drop)
         })
-    }
-
-    fn tokens_file(&self) -> Result<PathBuf> {
-        Ok(Keyring::new(self.options())?.tokens_file(&self.store()))
-    }
-
-    fn lock_tokens(&self) -> Result<(PathBuf, Lock)> {
-        let path = self.tokens_file()?;
-        disk::create_folder(path.parent().expect("paths are absolute"), true)?;
-        let file = disk::private().open(path.with_extension("tokens-lock"));
-        let lock = file.and_then(|file| Lock::wait(file, false)).at("lock", &path)?;
-        Ok((path, lock))
-    }
-}
-
-fn read(path: &Path) -> Result<Vec<Grant>> {
-    let parse = |text: String| {
-        serde_json::from_str(&text).map_err(|cause| {
-            let advice = "restore it, or delete it and create the tokens again";
-            Error::new(
-                Code::Unavailable,
-                format!("{} is damaged ({cause}); {advice}", path.display()),
-            )
-        })
-    };
-    disk::read_text(path)?.map_or(Ok(Vec::new()), parse)
-}
-
-fn write(path: &Path, grants: &[Grant]) -> Result<()> {
-    disk::write_whole(path, &serde_json::to_vec(grants).expect("grants are plain data"), true)
-}
-
-/// A stream's tokens, for a server. Each look costs one `stat`, and sees every change made so far.
-pub struct Gate {
-    path: PathBuf,
-    known: Mutex<Known>,
-}
-
-#[derive(Default)]
-struct Known {
-    /// The file's time and length, if they are sure to change when it next does.
-    stamp: Option<(SystemTime, u64)>,
-    grants: HashMap<Hash, Arc<Grant>>,
-}
-
-impl Gate {
-    /// The grant of the token with this hash, if it is in force.
-    pub fn check(&self, sha256: &Hash) -> Result<Option<Arc<Grant>>> {
-        let stamp =
-            fs::metadata(&self.path).ok().and_then(|it| Some((it.modified().ok()?, it.len())));
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        if stamp.is_none() || known.stamp != stamp {
-            // On a disk with a coarse clock, a second change could still come with the same time.
-            let settled = stamp.filter(|it| it.0.elapsed().is_ok_and(|age| age.as_millis() > 50));
-            let grants = read(&self.path)?.into_iter().map(|it| (it.sha256, Arc::new(it)));
-            *known = Known { stamp: settled, grants: grants.collect() };
-        }
-        let in_force = |it: &&Arc<Grant>| !it.revoked && it.expires.is_none_or(|end| now() < end);
-        Ok(known.grants.get(sha256).filter(in_force).cloned())
     }
 }

@@ -6,6 +6,7 @@ mod approvers;
 mod check;
 mod checkpoint;
 mod completions;
+mod copy;
 mod demo;
 mod deny;
 mod erase;
@@ -87,6 +88,7 @@ commands! {
     Erase => erase,
     Hold => hold,
     Recover => recover,
+    Copy => copy,
 
     // Serving.
     Serve => serve,

@@ -45,6 +45,12 @@ impl Secret {
     }
 }
 
+impl From<Hash> for Secret {
+    fn from(hash: Hash) -> Self {
+        Self(Zeroizing::new(hash.0))
+    }
+}
+
 impl Serialize for Secret {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.encode())
@@ -105,4 +111,29 @@ pub fn decrypt(
     body.drain(..SALT + seed.len());
     body.truncate(length);
     Some((seed, Fields::from_plaintext(body).ok()?))
+}
+
+fn wrapping(key: &Secret, salt: &[u8]) -> (LessSafeKey, Nonce) {
+    let key = Zeroizing::new(key.mac(&[b"wrap\n", salt]).0);
+    let key = UnboundKey::new(&AES_256_GCM, &*key).expect("the key has 32 bytes");
+    (LessSafeKey::new(key), Nonce::assume_unique_for_key([0; 12]))
+}
+
+/// Seals `text` for a `slot` of a key store.
+pub fn wrap(key: &Secret, slot: &[u8], text: &[u8]) -> Vec<u8> {
+    let salt = Secret::random();
+    let salt = &salt.expose()[..SALT];
+    let ((key, nonce), mut sealed) = (wrapping(key, salt), [salt, text].concat());
+    let tag = key.seal_in_place_separate_tag(nonce, Aad::from(slot), &mut sealed[SALT..]);
+    sealed.extend_from_slice(tag.expect("a row is short enough for GCM").as_ref());
+    sealed
+}
+
+/// Opens what [`wrap`] sealed; nothing if it was for another key or slot, or has been changed.
+pub fn unwrap(key: &Secret, slot: &[u8], sealed: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+    let (salt, text) = sealed.split_at_checked(SALT)?;
+    let ((key, nonce), mut text) = (wrapping(key, salt), Zeroizing::new(text.to_vec()));
+    let length = key.open_in_place(nonce, Aad::from(slot), &mut text).ok()?.len();
+    text.truncate(length);
+    Some(text)
 }

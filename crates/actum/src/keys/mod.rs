@@ -8,12 +8,15 @@
 //! FINGERPRINT/head          the last durable checkpoint that this machine signed
 //! FINGERPRINT/root-ID.key   the root key, unless it was taken off the machine
 //! FINGERPRINT/signing-ID.key
-//! FINGERPRINT/values        the keys that open bodies, and the names of subjects
+//! FINGERPRINT/values        the keys that open bodies, and the names of subjects, if there is no key store
 //! FINGERPRINT/values-index/, catalog/    derived, and rebuilt if deleted
 //! ```
 
 mod cipher;
+mod file;
+mod key_store;
 mod pin;
+mod shared;
 mod signer;
 mod vault;
 
@@ -24,24 +27,26 @@ use actum_core::verify::{Fault, Problem};
 use actum_core::{Fingerprint, PublicKey};
 
 pub use cipher::{Secret, decrypt, encrypt};
+pub use file::{Label, ValueKey};
+pub use key_store::KeyStore;
 pub use pin::Pin;
 pub use signer::{Role, Signer};
-pub use vault::{Label, ValueKey, Vault};
+pub use vault::Vault;
 
 use crate::store::Store;
 use crate::{Code, Error, Options, Result, disk};
 
 /// The user's folder of keys.
 #[derive(Debug, Clone)]
-pub struct Keyring(PathBuf);
+pub struct Keyring(PathBuf, Option<key_store::Settings>);
 
-/// The part of it that belongs to one stream.
+/// The part of it that belongs to one stream, and that stream's part of any key store.
 #[derive(Debug, Clone)]
-pub struct StreamKeys(pub PathBuf);
+pub struct StreamKeys(pub PathBuf, pub Option<KeyStore>);
 
 impl Keyring {
     pub fn new(options: &Options) -> Result<Self> {
-        options.keys_folder().map(Self)
+        Ok(Self(options.keys_folder()?, key_store::Settings::of(options)?))
     }
 
     /// Fails if keys kept here would be handed over with the stream.
@@ -64,7 +69,10 @@ impl Keyring {
     }
 
     pub fn of(&self, fingerprint: &Fingerprint) -> StreamKeys {
-        StreamKeys(self.0.join(fingerprint.to_string()))
+        StreamKeys(
+            self.0.join(fingerprint.to_string()),
+            self.1.as_ref().map(|it| it.store(fingerprint)),
+        )
     }
 
     fn location(&self, stream: &Store) -> PathBuf {
@@ -138,10 +146,10 @@ impl StreamKeys {
         while let Some(name) = disk::read_text(&found.last().unwrap_or(self).0.join("predecessor"))?
             && let Ok(fingerprint) = Fingerprint::from_typed(&name)
             && let folder = self.0.with_file_name(fingerprint.to_string())
-            && folder.is_dir()
+            && (folder.is_dir() || self.1.is_some())
             && found.iter().all(|it| it.0 != folder)
         {
-            found.push(Self(folder));
+            found.push(Self(folder, self.1.as_ref().map(|it| it.of(&fingerprint))));
         }
         Ok(found)
     }

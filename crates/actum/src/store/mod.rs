@@ -3,10 +3,11 @@
 
 mod address;
 mod folder;
+mod key_rows;
 #[cfg(any(feature = "s3", feature = "postgres"))]
 mod network;
 #[cfg(feature = "postgres")]
-pub mod postgres;
+mod postgres;
 mod process;
 #[cfg(feature = "s3")]
 mod s3;
@@ -20,6 +21,7 @@ use actum_core::entry::Recovery;
 
 pub use address::Address;
 use folder::Folder;
+pub use key_rows::{KeyRow, KeyRows, key_rows};
 use shared::Shared;
 
 use crate::{Error, Options, Result};

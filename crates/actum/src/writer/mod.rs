@@ -168,6 +168,7 @@ impl Writer {
             // After a lost race, whatever was not committed is judged afresh.
             forget_after(committed, &mut results);
             commit.sync |= jobs.iter().any(|job| job.drafts.is_empty());
+            commit.expect_subjects(jobs.iter().skip(committed.0).flat_map(|job| &job.drafts))?;
             for (number, draft) in owed.iter().enumerate().skip(paid) {
                 if commit.is_full() {
                     commit.seal()?;

@@ -8,8 +8,9 @@ use actum_core::fields::{Fields, Seed};
 
 use super::Ack;
 use super::commit::{Body, Commit};
+use super::tail::Tail;
 use crate::draft::prepare::Prepared;
-use crate::keys::{Label, Secret};
+use crate::keys::{Label, Secret, Vault};
 use crate::rules::{Needed, Rules, Ruling};
 use crate::{Code, Error, Ref, Result, Status, Text, Time, Value};
 
@@ -117,6 +118,32 @@ impl Commit<'_> {
             Kind::Intent(intent) => self.place_intent(draft, intent, body),
             kind => self.push(draft.id.clone(), kind, body),
         }
+    }
+
+    /// Readies the keys of these drafts' subjects at once, where each would otherwise be a request.
+    pub(super) fn expect_subjects<'d>(
+        &mut self,
+        drafts: impl Iterator<Item = &'d Prepared>,
+    ) -> Result<()> {
+        let Tail { vault: Vault::Shared(keys), catalog, view, .. } = &mut self.tail else {
+            return Ok(());
+        };
+        let mut names = foldhash::HashSet::default();
+        for draft in drafts {
+            let Some(name) = draft.subject.as_ref().filter(|it| !keys.knows(it)) else { continue };
+            // A draft that is sent again must not bring back the name of someone since erased.
+            if draft
+                .id
+                .as_ref()
+                .map(|id| catalog.find_id(view, id))
+                .transpose()?
+                .flatten()
+                .is_none()
+            {
+                names.insert(name);
+            }
+        }
+        keys.expect(names)
     }
 
     fn find(&self, name: &Ref, kind: &str) -> Result<u64> {

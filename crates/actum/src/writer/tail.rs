@@ -80,10 +80,20 @@ impl Tail {
         if !keys.0.exists() && options.signing_key.is_none() && options.root_key.is_none() {
             return Err(keys.missing(Role::Signing, None));
         }
+        // The root key alone is how a stream whose keys were lost is carried on.
+        let starts_afresh = options.root_key.is_some() && options.signing_key.is_none();
+        let newcomer = view.is_shared()
+            && !starts_afresh
+            && keys.pin().read()?.or(keys.restored().read()?).is_none();
         crate::disk::create_folder(&keys.0, true)?;
+        let vault = Vault::open_to_write(&keys, newcomer)?;
+        if let Some(earlier) = first.predecessor.and_then(|it| it.fingerprint).filter(|_| newcomer)
+        {
+            keys.succeed(&earlier)?;
+        }
         let catalog = Self::newest_catalog(&keys, &view, turn)?;
         Ok(Self {
-            vault: Vault::open(&keys)?,
+            vault,
             pin: keys.pin(),
             keys,
             view,
@@ -118,6 +128,7 @@ impl Tail {
         turn: &mut Turn<'_>,
         memory: &mut Memory,
     ) -> Result<()> {
+        self.vault.check_in_use(&self.keys)?;
         let head = &self.catalog.head;
         let pinned = self.pin.read()?.map(|pinned| pinned.checkpoint);
         let restored = pinned.map_or_else(|| self.keys.restored().read(), |_| Ok(None))?;

@@ -1,6 +1,7 @@
 //! A stream in PostgreSQL: one row a commit, whose primary key lets one writer have each position.
 
 mod database;
+mod keys;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -11,6 +12,7 @@ use super::Address;
 use super::shared::{Piece, Service};
 use crate::Result;
 use database::{Connection, Database, lock};
+pub use keys::Keys;
 
 /// Most of a commit is ciphertext and hashes, and part of a value that is not compressed can be read alone.
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS actum_commits (
