@@ -18,6 +18,19 @@ need_packages() {
   "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Installs PostgreSQL, and MinIO from conda-forge. Tests start their own, and find them on PATH.
+need_stores() {
+  local debian=(/usr/lib/postgresql/*/bin)
+  PATH="$PATH:${debian[-1]}:$PWD/.tools/minio/bin"
+  need_packages initdb:postgresql openssl:openssl curl:curl
+  command -v minio >/dev/null && return
+  if ! command -v micromamba >/dev/null; then
+    echo "Put minio on PATH, or install micromamba to have it fetched, and run this again" >&2
+    return 1
+  fi
+  micromamba create --yes --quiet --prefix "$PWD/.tools/minio" --channel conda-forge minio-server >/dev/null
+}
+
 # Makes and enters the virtual environment $1, and installs the other arguments in it.
 use_venv() {
   [[ -e $1/bin/activate ]] || python3 -m venv "$1"

@@ -11,4 +11,5 @@ mod reading;
 mod recording;
 mod rules;
 mod running;
+mod stores;
 mod verifying;

@@ -14,7 +14,8 @@ const SHOWN: [&str; 4] = ["endpoint", "host", "port", "stream"];
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Address {
     pub(crate) is_bucket: bool,
-    /// The user, password and settings, as they were typed.
+    /// The whole URL, its user and password, and its settings, as they were typed.
+    url: Hidden,
     login: Option<Hidden>,
     settings: Vec<(String, Hidden)>,
     /// The bucket and prefix, or the hosts and database.
@@ -71,7 +72,12 @@ impl Address {
             .retain(|(name, value): &(String, _)| (&**name, &**value.0) != ("stream", "default"));
         settings.sort_by(|a, b| a.0.cmp(&b.0));
         let place = place.trim_end_matches('/').into();
-        Ok(Some(Self { is_bucket, login: login.map(hidden), settings, place }))
+        Ok(Some(Self { is_bucket, url: hidden(url), login: login.map(hidden), settings, place }))
+    }
+
+    /// The URL as it was typed, for a child process. It must not be shown or stored.
+    pub fn with_credentials(&self) -> &str {
+        &self.url.0
     }
 
     /// The user and the password.

@@ -44,8 +44,10 @@ pub fn pass_on(options: &Options, running: &Running, command: &mut Command) {
         }
         RulesSource::None => None,
     };
+    let url = options.address.as_ref().map(|it| it.with_credentials().into());
     let paths = [
-        ("ACTUM_STREAM", Some(&options.location)),
+        ("ACTUM_STREAM", url.as_ref().or(Some(&options.location))),
+        ("ACTUM_WRAPPING_KEY", options.wrapping_key.as_ref()),
         ("ACTUM_KEYS", options.keys.as_ref()),
         ("ACTUM_CACHE", options.cache.as_ref()),
         ("ACTUM_SIGNING_KEY", options.signing_key.as_ref()),

@@ -1,0 +1,9 @@
+//! Streams in a folder, in MinIO and in PostgreSQL. Each test starts its own servers, on loopback.
+
+mod bucket;
+mod conformance;
+mod database;
+mod fleet;
+mod proxy;
+mod services;
+mod site;
