@@ -19,6 +19,7 @@ SECTIONS = [
     "viewer",
     "server",
     "interop",
+    "stores",
 ]
 
 

@@ -94,9 +94,10 @@ impl Log {
         drop(destination);
         store.finish();
         let report = verifier.report();
-        let lacking =
-            (view.is_shared() && position < view.end()).then(|| catalog::missing(report.entries));
-        let entries = report.problem.or(lacking).map_or(Ok(report.entries), Err)?;
+        if view.is_shared() && position < view.end() && verifier.problem().is_none() {
+            return Err(catalog::missing(report.entries).into());
+        }
+        let entries = report.problem.map_or(Ok(report.entries), Err)?;
         Ok(Copied { fingerprint, trusted, entries, added: entries - had })
     }
 }

@@ -121,7 +121,7 @@ fn an_approval_is_used_once(site: &Site) {
         [&b, &c].map(|log| fails(log.append(refund(500)), Code::ApprovalRequired, "approve"));
     assert_eq!(asked[0].request(), asked[1].request());
     let request = a.read().unwrap().request(&asked[0].request().unwrap().into()).unwrap();
-    a.answer(&request, &key, Answer::Approved, None).unwrap();
+    a.answer(&request, Answer::Approved, &key, None).unwrap();
 
     // Both last saw it pending.
     let mut results = thread::scope(|scope| {
