@@ -1,10 +1,12 @@
 """Python callers of the stream that ACTUM_STREAM names: `on_stores.py MEASUREMENT ARGUMENTS…`."""
 
 import asyncio
+import contextlib
 import json
 import os
 import sys
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from harness import timed
 from peers import refund
@@ -38,10 +40,19 @@ def actum_sequential(calls: str) -> float:
     return one_by_one(actum.tool(target="stripe:{charge}", subject="{customer}")(refund), calls)
 
 
-def tenbri_sequential(calls: str) -> float:
+def tenbri_open() -> Any:
+    """Opening can fail just after Tenbri's check of the bucket, on a connection that has closed."""
     from tenbri import Tenbri
+    from tenbri.errors import StoreUnavailableError
 
-    with Tenbri.open(STREAM, keys=KEYS, create=True) as log:
+    for _ in range(10):
+        with contextlib.suppress(StoreUnavailableError):
+            return Tenbri.open(STREAM, keys=KEYS, create=True)
+    raise RuntimeError("Tenbri cannot open the bucket")
+
+
+def tenbri_sequential(calls: str) -> float:
+    with tenbri_open() as log:
         decision = log.decision("issue_refund", target="stripe:ch_4471", principal="agent:bot")
         return one_by_one(decision(refund), calls)
 
@@ -58,9 +69,16 @@ def actum_concurrent(tasks: str, each: str) -> float:
 
 def tenbri_concurrent(tasks: str, each: str) -> float:
     from tenbri import AsyncTenbri
+    from tenbri.errors import StoreUnavailableError
+
+    async def open_log() -> Any:
+        for _ in range(10):
+            with contextlib.suppress(StoreUnavailableError):
+                return await AsyncTenbri.open(STREAM, keys=KEYS, create=True)
+        raise RuntimeError("Tenbri cannot open the bucket")
 
     async def measure() -> float:
-        log = await AsyncTenbri.open(STREAM, keys=KEYS, create=True)
+        log = await open_log()
 
         async def decide(number: int) -> None:
             action = {"type": "issue_refund", "target": f"stripe:ch_{number}"}

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 /// How long one request may take, and how long connecting may.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const TRIES: u32 = 6;
+const TRIES: u32 = 7;
 
 struct Unpark(Thread);
 
@@ -46,7 +46,10 @@ pub fn retry<T, E>(
             Err(error) if passing(&error) && tries + 1 < TRIES && began.elapsed() < TIMEOUT => {}
             result => return result,
         }
-        thread::sleep(Duration::from_millis(rand::random_range(25..50) << tries));
+        // A first failure is usually an idle connection that the server has closed.
+        if tries > 0 {
+            thread::sleep(Duration::from_millis(rand::random_range(12..25) << tries));
+        }
         tries += 1;
     }
 }

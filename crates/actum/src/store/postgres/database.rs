@@ -102,10 +102,28 @@ impl Connection {
         sql: &'static str,
         parameters: Parameters<'_>,
     ) -> Result<Vec<Row>, Failure> {
+        let statement = self.prepared(sql)?;
+        answer(self.client.query(&statement, parameters))
+    }
+
+    /// As [`Connection::query`], and commits the open transaction in the same round trip.
+    pub fn query_and_commit(
+        &mut self,
+        sql: &'static str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<Row>, Failure> {
+        let statement = self.prepared(sql)?;
+        let (rows, commit) =
+            (self.client.query(&statement, parameters), self.client.batch_execute("COMMIT"));
+        // Each is sent when it is first polled, which is in this order.
+        answer(async { tokio::try_join!(biased; rows, commit).map(|(rows, ())| rows) })
+    }
+
+    fn prepared(&mut self, sql: &'static str) -> Result<Statement, Failure> {
         if !self.statements.contains_key(sql) {
             self.statements.insert(sql, answer(self.client.prepare(sql))?);
         }
-        answer(self.client.query(&self.statements[sql], parameters))
+        Ok(self.statements[sql].clone())
     }
 
     pub fn run(&self, sql: &str) -> Result<(), Failure> {

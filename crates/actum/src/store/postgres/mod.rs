@@ -39,7 +39,7 @@ const READ: &str = "SELECT greatest(start, $2), substring(bytes
 
 /// The lock only makes this wait for a writer that has asked for room.
 const APPEND: &str = "INSERT INTO actum_commits
-    SELECT $1::text, $2::bigint, $3::bytea FROM pg_advisory_xact_lock_shared(hashtextextended($1, 0))
+    SELECT $1::text, $2::bigint, $3::bytea FROM pg_advisory_xact_lock_shared($4::bigint)
     WHERE $2 = coalesce((SELECT start + octet_length(bytes) FROM actum_commits
         WHERE stream = $1 ORDER BY start DESC LIMIT 1), 0)
     ON CONFLICT DO NOTHING RETURNING true";
@@ -47,14 +47,14 @@ const APPEND: &str = "INSERT INTO actum_commits
 const IS_OURS: &str =
     "SELECT true FROM actum_commits WHERE stream = $1 AND start = $2 AND bytes = $3";
 
-const TAKE_ROOM: &str = "SELECT true FROM pg_advisory_xact_lock(hashtextextended($1, 0))";
-
 /// A short read is widened to this, since its neighbours are usually wanted next.
 const LEAST: u64 = 16 << 10;
 
 pub struct Commits {
     database: Arc<Database>,
     stream: String,
+    /// The number of the stream's advisory lock.
+    lock: i64,
     /// After a lost race, a transaction that keeps other writers waiting until this one has caught up.
     room: Mutex<Option<Connection>>,
 }
@@ -66,7 +66,8 @@ fn piece(row: &Row) -> Option<Piece> {
 impl Commits {
     pub fn new(address: &Address) -> Result<Self> {
         let stream = address.setting("stream").unwrap_or_else(|| "default".into());
-        Ok(Self { database: Database::at(address)?, stream, room: Mutex::default() })
+        let lock = (crate::table::key("actum stream", stream.as_bytes()) >> 1) as i64;
+        Ok(Self { database: Database::at(address)?, stream, lock, room: Mutex::default() })
     }
 }
 
@@ -97,17 +98,19 @@ impl Service for Commits {
     }
 
     fn append(&self, position: u64, commit: &[u8]) -> Result<bool> {
-        let row: database::Parameters<'_> = &[&self.stream, &(position as i64), &commit];
+        let row: database::Parameters<'_> =
+            &[&self.stream, &(position as i64), &commit, &self.lock];
         self.database.retry(|failed_before| {
             let room = lock(&self.room).take();
             let in_transaction = room.is_some();
             let mut connection = room.map_or_else(|| self.database.take(), Ok)?;
-            let mut won = !connection.write(SCHEMA, APPEND, row)?.is_empty();
-            if in_transaction {
-                connection.run("COMMIT")?;
-            }
+            let added = match in_transaction {
+                true => connection.query_and_commit(APPEND, row)?,
+                false => connection.write(SCHEMA, APPEND, row)?,
+            };
             // A try whose reply was lost may be what took the position.
-            won = won || (failed_before && !connection.query(IS_OURS, row)?.is_empty());
+            let won = !added.is_empty()
+                || (failed_before && !connection.query(IS_OURS, &row[..3])?.is_empty());
             self.database.put_back(connection);
             Ok(won)
         })
@@ -117,8 +120,7 @@ impl Service for Commits {
         self.end_turn();
         self.database.retry(|_| {
             let mut connection = self.database.take()?;
-            connection.run("BEGIN")?;
-            connection.query(TAKE_ROOM, &[&self.stream])?;
+            connection.run(&format!("BEGIN; SELECT pg_advisory_xact_lock({})", self.lock))?;
             *lock(&self.room) = Some(connection);
             Ok(())
         })
