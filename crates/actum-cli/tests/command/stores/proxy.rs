@@ -75,6 +75,14 @@ impl Proxy {
     }
 }
 
+/// MinIO closes a connection after a 412, unannounced. A fault aimed at the next request on it would
+/// befall one that was never going to arrive.
+fn announcing_close(reply: &[u8]) -> Vec<u8> {
+    const REFUSED: &[u8] = b"HTTP/1.1 412 Precondition Failed\r\n";
+    let announced = |rest| [REFUSED, b"Connection: close\r\n", rest].concat();
+    reply.strip_prefix(REFUSED).map_or_else(|| reply.into(), announced)
+}
+
 fn relay(
     mut client: &TcpStream,
     mut store: &TcpStream,
@@ -88,7 +96,7 @@ fn relay(
             let mut buffer = vec![0; 1 << 16];
             while let Ok(length @ 1..) = store.read(&mut buffer)
                 && !lose_reply.load(SeqCst)
-                && client.write_all(&buffer[..length]).is_ok()
+                && client.write_all(&announcing_close(&buffer[..length])).is_ok()
             {}
             client.shutdown(Shutdown::Both)
         });
