@@ -56,7 +56,7 @@ pub struct Stream {
 }
 
 enum Admission {
-    Stored(Gate),
+    Stored(Box<Gate>),
     /// One token that is kept nowhere else.
     Only(Arc<Grant>),
 }
@@ -88,7 +88,7 @@ impl Server {
                 }
                 other => other.map(|_| false)?,
             };
-            let admission = Admission::Stored(writer.gate()?);
+            let admission = Admission::Stored(writer.gate()?.into());
             streams.push(Stream::new(name, writer, admission, Trust::default(), &config, failing)?);
         }
         Self::of(config, streams)

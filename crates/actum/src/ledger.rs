@@ -39,7 +39,7 @@ impl Ledger {
         let Some((log, known)) = &self.shared else { return Ok(None) };
         if known.get().is_none() {
             let store = Keyring::new(log.options())?.of(&log.fingerprint()?).1;
-            store.map(|store| known.set(store));
+            return Ok(store.map(|store| known.get_or_init(|| store)));
         }
         Ok(known.get())
     }

@@ -31,15 +31,18 @@ pub fn run(args: Args, context: &Context) -> Result {
     let (from, to) = (Options::at(args.from).open()?, Options::at(args.to).open()?);
     let first = copy(&from, &to, fingerprint)?;
     print(&first, &to, context)?;
-    while args.follow {
+    if !args.follow {
+        return Ok(0);
+    }
+    loop {
         std::thread::sleep(Duration::from_secs(1));
         match copy(&from, &to, fingerprint) {
             Ok(copied) if copied.added > 0 => print(&copied, &to, context)?,
             Err(error) if error.code == Code::Unavailable => output::remark(error),
-            other => drop(other?),
+            Err(error) => return Err(error.into()),
+            Ok(_) => {}
         }
     }
-    Ok(0)
 }
 
 fn copy(from: &Log, to: &Log, fingerprint: Option<Fingerprint>) -> actum::Result<Copied> {

@@ -95,11 +95,11 @@ fn survives(mut store: Store) {
     thread::scope(|scope| {
         let _stop = Stop(&stopped);
         (0..9).for_each(|caller| drop(scope.spawn(move || call(caller))));
-        for at in 0..3 {
+        for (at, server) in servers.iter_mut().enumerate() {
             progress(&[0, 1, 2]);
-            servers[at] = None;
+            *server = None;
             progress(&[(at + 1) % 3, (at + 2) % 3]);
-            servers[at] = start(at);
+            *server = start(at);
         }
         progress(&[0, 1, 2]);
         match &mut store {

@@ -119,7 +119,7 @@ impl Service for Commits {
     fn ask_for_room(&self, _: u64, _: u32) -> Result<()> {
         self.end_turn();
         self.database.retry(|_| {
-            let mut connection = self.database.take()?;
+            let connection = self.database.take()?;
             connection.run(&format!("BEGIN; SELECT pg_advisory_xact_lock({})", self.lock))?;
             *lock(&self.room) = Some(connection);
             Ok(())
