@@ -43,6 +43,9 @@ macro_rules! kinds {
         }
 
         impl Kind {
+            /// The name of every kind.
+            pub const NAMES: &[&str] = &[$($word),*];
+
             /// The entry's `kind` member.
             pub fn name(&self) -> &'static str {
                 match self {

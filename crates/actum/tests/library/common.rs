@@ -76,8 +76,10 @@ pub fn fails<T>(result: actum::Result<T>, code: Code, words: &str) -> actum::Err
     error
 }
 
+pub type Files = Vec<(PathBuf, Vec<u8>)>;
+
 /// Every file under `folder`, with its bytes.
-pub fn files(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+pub fn files(folder: &Path) -> Files {
     let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     paths
         .flat_map(

@@ -6,10 +6,10 @@ use actum::core::verify::Fault;
 use actum::draft::Handling;
 use actum::{Code, Options, Status, Verdict};
 
-use crate::common::{Bench, decisions, fails, files, refund, restore};
+use crate::common::{Bench, Files, decisions, fails, files, refund, restore};
 
 /// A stream, its keys and its length before one last commit, and the stream after it.
-fn before_and_after() -> (Bench, Vec<(std::path::PathBuf, Vec<u8>)>, usize, Vec<u8>) {
+fn before_and_after() -> (Bench, Files, usize, Vec<u8>) {
     let bench = Bench::with_refunds(1);
     let (keys, before) = (files(&bench.path("keys")), bench.bytes().len());
     bench.append_all([refund(5).into(), refund(6).into()]).all().unwrap();

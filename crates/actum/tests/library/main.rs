@@ -6,6 +6,7 @@ mod common;
 mod crashes;
 mod erasure;
 mod forging;
+mod frozen;
 #[cfg(feature = "index")]
 mod index;
 mod keys;
