@@ -1,7 +1,8 @@
 """What each framework adapter adds to a call, beyond the entries that it writes.
 
 Each call enters the framework where it runs one tool. The baseline is the same call with no adapter
-and a decorated tool, which writes the same entries.
+and a decorated tool, which writes the same entries. Neither waits for the disk, whose jitter is
+larger than what is measured.
 """
 
 import asyncio
@@ -155,12 +156,14 @@ def measure(case: str, rounds: int) -> list[float]:
             return asyncio.run(block(work))
         return [timed(work) for _ in range(BLOCK)]
 
+    actum.configure(sync=False)
     adapted, baseline = make()
     ours, theirs = [], []
     for _ in range(rounds):
         with actum.instrument(framework) if framework else contextlib.nullcontext():
             ours += times(adapted)
         theirs += times(baseline)
+    actum.flush()
     if case != "`wrap_client`, a model call":
         assert actum.stats(status="ok").total.decisions == len(ours) + len(theirs)
     return [statistics.median(ours), statistics.median(theirs)]
@@ -174,7 +177,7 @@ def run(bench: Bench) -> None:
         rounds = str(bench.scaled(80))
         ours, baseline = bench.script("adapters.py", case, rounds, env=own | kept | quiet)
         added = (ours - baseline) * 1000
-        beside = f"{baseline * 1000:.2f} ms with the same entries and no adapter"
+        beside = f"{baseline * 1000:.2f} ms with the same entries, unsynced, and no adapter"
         bench.row(f"Adapter: {case}", f"{added:+.2f} ms", beside, "under 0.3 ms", added < 0.3)
 
 

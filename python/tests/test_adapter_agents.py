@@ -119,12 +119,15 @@ def test_runs_and_traces_become_sessions_and_traces():
     assert (own.session, own.subject) == ("mine", "c_81")
 
 
-def test_a_tool_that_times_out_may_have_acted():
-    @sdk.function_tool(timeout=0.05)
+@pytest.mark.parametrize("behaviour", ["error_as_result", "raise_exception"])
+def test_a_tool_that_times_out_may_have_acted(behaviour):
+    @sdk.function_tool(timeout=0.05, timeout_behavior=behaviour)
     async def slow() -> str:
         await asyncio.sleep(60)
 
-    run(sdk.Agent("support", tools=[slow]), [tool_use("s", "slow")])
+    raises = behaviour == "raise_exception"
+    with pytest.raises(sdk.ToolTimeoutError) if raises else contextlib.nullcontext():
+        run(sdk.Agent("support", tools=[slow]), [tool_use("s", "slow")])
     assert only().status == "unknown"
 
 

@@ -1,13 +1,16 @@
 """Wrapped Anthropic and OpenAI clients: model calls, and the decisions that they lead to."""
 
 import asyncio
+import contextlib
 import inspect
 import json
 from pathlib import Path
 
+import httpx2
 import pytest
 from agents_under_test import GO, isolate
 from anthropic import Anthropic, AsyncAnthropic, beta_tool
+from anthropic.lib.tools._toolsets._runnable import BetaAsyncRunnableToolset, BetaRunnableToolset
 from openai import AsyncOpenAI, OpenAI
 from scripted_model import ScriptedModel, tool_use
 from support import entries, only
@@ -225,3 +228,80 @@ def test_what_is_not_a_client_or_a_framework_is_refused():
         actum.wrap_claude_options({})
     with pytest.raises(actum.BadInput, match=r"no adapter for 'langchian'.*langchain"):
         actum.instrument("langchian")
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_toolsets_members_are_actions(is_async):
+    Path("actum.toml").write_text('[actions."browser.navigate"]\nrequire = ["args.url == \'a\'"]')
+    visited = []
+
+    async def later(value):
+        return value()
+
+    class Browser(BetaAsyncRunnableToolset if is_async else BetaRunnableToolset):
+        toolset_name = "browser"
+
+        def to_dict(self):
+            return {"type": "browser_toolset_20260801"}
+
+        def call(self, context, name, input):
+            def visit():
+                visited.append(input["url"])
+                return "there"
+
+            return later(visit) if is_async else visit()
+
+    uses = [{**tool_use(it, "navigate", url=it), "toolset_name": "browser"} for it in "ab"]
+    with ScriptedModel(uses) as model:
+        client = actum.wrap_client(client_for("messages", model, is_async))
+        runner = client.beta.messages.tool_runner(**{**ASK["messages"], "tools": [Browser()]})
+        asyncio.run(settled(runner.until_done()))
+    assert visited == ["a"] and "(refused)" in model.told()["b"]
+    assert [(it.action, it.status) for it in actum.query()] == [
+        ("browser.navigate", "ok"),
+        ("browser.navigate", "refused"),
+    ]
+
+
+@pytest.mark.parametrize("environment_key", [None, "dummy"])
+def test_a_hosted_sessions_runner(environment_key):
+    Path("actum.toml").write_text('[actions.pay]\nrequire = ["args.amount <= 500"]')
+    paid, history = [], []
+    for id, amount, answer in ("a", 1, "allow"), ("b", 900, "allow"), ("c", 2, "deny"):
+        use = {"type": "agent.tool_use", "id": id, "name": "pay", "input": {"amount": amount}}
+        confirmed = {"type": "user.tool_confirmation", "tool_use_id": id, "result": answer}
+        history += [{**use, "evaluated_permission": "ask"}, {**confirmed, "id": f"{id}-answer"}]
+
+    @beta_tool
+    def pay(amount: int) -> str:
+        """Pays."""
+        paid.append(amount)
+        return "paid"
+
+    async def silence():
+        yield b""
+        await asyncio.Event().wait()
+
+    def api(request):
+        if request.url.path.endswith("/stream"):
+            return httpx2.Response(200, content=silence())
+        if request.url.path.endswith("/events"):
+            return httpx2.Response(200, json={"data": history if request.method == "GET" else []})
+        return httpx2.Response(200, json={"id": "hosted-1", "status": "running"})
+
+    async def serve():
+        http = httpx2.AsyncClient(transport=httpx2.MockTransport(api))
+        client = actum.wrap_client(AsyncAnthropic(base_url="http://127.0.0.1", http_client=http))
+        runner = client.beta.sessions.events.tool_runner
+        calls = aiter(runner("hosted-1", tools=[pay], environment_key=environment_key))
+        async with contextlib.aclosing(calls):
+            return {it.tool_use_id: it.result for it in [await anext(calls) for _ in range(3)]}
+
+    told = asyncio.run(serve())
+    assert paid == [1] and told["b"]["is_error"] and "(refused)" in str(told["b"])
+    decisions = actum.query(session="hosted-1")
+    assert sorted((it.call_id, it.status, it.approvals[0].answer) for it in decisions) == [
+        ("a", "ok", "approved"),
+        ("b", "refused", "approved"),
+        ("c", "refused", "denied"),
+    ]

@@ -68,6 +68,13 @@ SCENARIOS = {
         ("rejected|not approved",),
         REVIEWING,
     ),
+    "a person edits a decorated tool's call": Scenario(
+        {"amounts": [42], "review": 7, "decorated": True},
+        [7],
+        [(7, "ok", "approved")],
+        ("refunded 7",),
+        EDITING,
+    ),
     "a person edits": Scenario(
         {"amounts": [42], "review": 7}, [7], [(7, "ok", "approved")], ("refunded 7",), EDITING
     ),
@@ -104,7 +111,7 @@ def test_scenario(framework, scenario):
     for at, pattern in enumerate(scenario.told):
         assert re.search(pattern, play.told[f"call_{at}"])
     decisions = sorted(actum.query(), key=lambda it: it.call_id)
-    if framework is claude and isinstance(play.review, int):
+    if framework is claude and isinstance(play.review, int) and not play.decorated:
         announced = decisions.pop(0)
         assert (announced.status, announced.args.amount) == ("paused", 42)
         assert decisions[0].resumes == announced.seq

@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 import functools
+from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any
 
-from .pairing import Attempt, Declined, Ending, Run, arguments, failed, returned
+from .pairing import Attempt, Declined, Ending, Run, arguments, denied, failed, returned
 from .patching import Instrumentation, framework, replace
+
+#: A hosted session does not say who confirmed a call.
+APPROVER = "anthropic-tool-confirmation"
+
+_hosted: ContextVar[Attempt | None] = ContextVar("actum.anthropic.hosted", default=None)
+
+
+def _function(tool: Any) -> object:
+    return getattr(tool, "func", None) or getattr(tool, "call", None)
 
 
 def _attempt(runner: Any, use: Any, function: object = None) -> Attempt | None:
@@ -31,7 +41,7 @@ def _install(patches: Instrumentation) -> None:
     runners = framework("anthropic.lib.tools._beta_runner", "anthropic")
 
     def run_tool(original: Any, runner: Any, tool: Any, use: Any) -> Any:
-        attempt = _attempt(runner, use, getattr(tool, "func", tool.call))
+        attempt = _attempt(runner, use, _function(tool))
         if attempt is None:
             return original(runner, tool, use)
 
@@ -69,3 +79,44 @@ def _install(patches: Instrumentation) -> None:
     patches._around(runners.BaseAsyncToolRunner, "_run_tool", run_tool)
     patches._around(runners.BaseSyncToolRunner, "_run_toolset_member", run_member)
     patches._around(runners.BaseAsyncToolRunner, "_run_toolset_member", arun_member)
+    _install_hosted(patches, runners.ToolError)
+
+
+def _install_hosted(patches: Instrumentation, tool_error: type[Exception]) -> None:
+    """The runner that serves a session which Anthropic hosts."""
+    sessions = framework("anthropic.lib.tools._beta_session_runner", "anthropic")
+
+    def attempt(run: Any, call: Any, confirmation: str | None) -> Attempt | None:
+        adapter = vars(run._runner._scoped).get("_actum")
+        return adapter and Attempt(
+            adapter,
+            Run(run._runner.session_id),
+            call.name,
+            arguments(call.input),
+            call.id,
+            function=_function(run._tools.get(call.name)),
+            approvals={APPROVER: confirmation == "allow"} if confirmation else None,
+        )
+
+    async def run_call(
+        original: Any, run: Any, call: Any, tool: Any, answer: Any, *rest: Any
+    ) -> Any:
+        # Each call has a task of its own.
+        _hosted.set(attempt(run, call, answer))
+        return await original(run, call, tool, answer, *rest)
+
+    async def run_tool(original: Any, *args: Any, **kwargs: Any) -> Any:
+        own, work = _hosted.get(), functools.partial(original, *args, **kwargs)
+        try:
+            return await (work() if own is None else own.arun(work))
+        except Declined as refusal:
+            raise tool_error(str(refusal)) from None
+
+    def report(original: Any, run: Any, call: Any, answer: Any, **kwargs: Any) -> Any:
+        if answer == "deny" and (own := attempt(run, call, answer)) is not None:
+            own.end(denied(None))
+        return original(run, call, answer, **kwargs)
+
+    patches._around(sessions.SessionRun, "_run_call", run_call)
+    patches._around(sessions, "run_runnable_tool", run_tool)
+    patches._around(sessions.SessionRun, "_yield", report)

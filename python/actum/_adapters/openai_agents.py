@@ -15,6 +15,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
+from .._call import signals
 from .._tool import Decorated
 from . import replies
 from .pairing import (
@@ -48,6 +49,7 @@ def install(patches: Instrumentation, adapter: Adapter) -> None:
     tool, execution = module("tool"), module("run_internal.tool_execution")
     turns, actions = module("run_internal.turn_resolution"), module("run_internal.tool_actions")
     hooks, around = _Hooks(adapter, tool, module("tracing")), patches._around
+    signals[module("exceptions").ToolTimeoutError] = "unknown"
     for owner in (tool, execution):
         around(owner, "_invoke_function_tool_with_metadata", hooks.function)
     for owner in (execution, turns, actions):
