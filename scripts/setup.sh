@@ -38,3 +38,20 @@ use_venv() {
   pip install --quiet uv
   uv pip install --quiet "${@:2}"
 }
+
+# After use_venv: installs the other arguments in $1, an environment of Python 3.12 or later that is not entered.
+side_venv() {
+  local python pyenv=${PYENV_ROOT:-$HOME/.pyenv}
+  for python in "$1/bin/python" python3 python3.{12..19} "$pyenv"/versions/3.*/bin/python ""; do
+    [[ $python ]] && "$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && break
+  done
+  if [[ -z $python ]] && command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$PWD/$1" --override-channels --channel conda-forge python=3.12
+  elif [[ -z $python ]]; then
+    echo "Install Python 3.12 or later, or micromamba, and run this again" >&2
+    return 1
+  elif [[ $python != "$1/bin/python" ]]; then
+    uv venv --quiet --python "$("$python" -c 'import sys; print(sys.executable)')" "$1"
+  fi
+  uv pip install --quiet --python "$1/bin/python" "${@:2}"
+}

@@ -58,6 +58,16 @@ impl Checkpoint {
     pub fn text(&self) -> String {
         format!("{}\n{}\n{}\n", self.fingerprint.origin(), self.size, self.root)
     }
+
+    /// Whether `proof` shows that `later` only adds entries to this.
+    pub fn leads_to(&self, later: &Self, proof: &[Hash]) -> bool {
+        self.fingerprint == later.fingerprint
+            && crate::tree::check_consistency(
+                (self.size, self.root),
+                (later.size, later.root),
+                proof,
+            )
+    }
 }
 
 /// A checkpoint with its signatures. It displays as a signed note.

@@ -5,7 +5,7 @@
 //!
 //! To audit the verifier, read [`entry`], [`tree`] and [`checkpoint`] for the pieces, then
 //! [`verify`], [`keys`] and [`approvals`] for the checks. [`receipt`] applies them to one decision,
-//! and [`audit`] to many.
+//! and [`audit`] to many. [`outside`] weighs what witnesses and timestamp authorities say.
 
 pub mod approvals;
 pub mod audit;
@@ -15,6 +15,7 @@ pub mod entry;
 pub mod fields;
 mod hash;
 pub mod keys;
+pub mod outside;
 pub mod receipt;
 mod time;
 pub mod tree;

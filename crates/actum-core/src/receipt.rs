@@ -10,6 +10,7 @@ use crate::canonical::{Member, record};
 use crate::checkpoint::SignedCheckpoint;
 use crate::entry::{Entry, Kind, Span, Status};
 use crate::keys::{Keys, announced_format};
+use crate::outside::MAX_WITNESSES;
 use crate::tree::{check_inclusion, leaf_hash};
 use crate::verify::{Fault, Problem, Report};
 use crate::{FORMAT, Fingerprint, Hash, Malformed, Text, Value, fields};
@@ -29,6 +30,31 @@ record! {
         checkpoint: Text,
         /// The key history and the decision's entries, in order.
         entries: Vec<Proved>,
+        /// Checkpoints that witnesses cosigned.
+        witnessed: Vec<Cosigned>,
+    }
+}
+
+record! {
+    /// A cosigned checkpoint, and the proof that the receipt's own extends it.
+    pub struct Cosigned {
+        /// The signed note.
+        note: Text,
+        /// The RFC 6962 consistency proof.
+        proof: Vec<Hash>,
+        /// The note's hash. It shows damage to a cosignature to someone who lacks the witness's key,
+        /// and vouches for nothing: only a policy makes a cosignature count.
+        sha256: Hash,
+    }
+}
+
+impl Cosigned {
+    fn check(&self, proofs: &Proofs) -> Option<SignedCheckpoint> {
+        let note = SignedCheckpoint::parse(&self.note).ok()?;
+        let sound = Hash::of(&[self.note.as_bytes()]) == self.sha256
+            && note.checkpoint.leads_to(&proofs.checkpoint.checkpoint, &self.proof)
+            && proofs.keys.signing_history.iter().any(|(_, key)| note.is_signed_by(key));
+        sound.then_some(note)
     }
 }
 
@@ -75,6 +101,8 @@ pub struct Checked {
     pub checkpoint: SignedCheckpoint,
     /// The intent, and any request, approvals and outcome, in order, with their revealed fields.
     pub decision: Vec<(Entry, Vec<(Text, Value)>)>,
+    /// Checkpoints that [`Checked::checkpoint`] extends. Their cosignatures have not been checked.
+    pub cosigned: Vec<SignedCheckpoint>,
 }
 
 impl std::fmt::Display for Receipt {
@@ -258,7 +286,13 @@ impl Receipt {
         if !is_one_decision(&decision) {
             return Err(altered("does not hold the entries of exactly one decision"));
         }
-        Ok((Checked { checkpoint: proofs.checkpoint, decision }, proofs.keys))
+        if self.witnessed.len() > MAX_WITNESSES {
+            return Err(altered("has more cosigned checkpoints than any receipt does"));
+        }
+        let cosigned: Option<_> = self.witnessed.iter().map(|it| it.check(&proofs)).collect();
+        let cosigned =
+            cosigned.ok_or_else(|| altered("has a cosigned checkpoint that was changed"))?;
+        Ok((Checked { checkpoint: proofs.checkpoint, decision, cosigned }, proofs.keys))
     }
 
     /// The intent alone as a C2SP `tlog-proof`, with its leaf bytes as the `extra`.
@@ -266,7 +300,10 @@ impl Receipt {
         let intent = self.entries.iter().find(|it| matches!(it.entry.kind, Kind::Intent(_)))?;
         let extra = STANDARD.encode_to_string(intent.entry.spelt());
         let path: String = intent.proof.iter().map(|hash| format!("{hash}\n")).collect();
-        let (index, checkpoint) = (intent.entry.header.seq, &self.checkpoint);
+        let (index, mut checkpoint) = (intent.entry.header.seq, self.checkpoint.to_string());
+        // That format has room only for cosignatures on the checkpoint itself.
+        checkpoint
+            .extend(self.witnessed.iter().filter_map(|it| it.note.strip_prefix(&*self.checkpoint)));
         Some(format!("{TLOG_PROOF_HEADER}extra {extra}\nindex {index}\n{path}\n{checkpoint}"))
     }
 }

@@ -111,6 +111,54 @@ pub fn check_inclusion(leaf: Hash, index: u64, size: u64, proof: &[Hash], root: 
     index < size && climb(leaf, index, size, proof).as_ref() == Some(root)
 }
 
+/// The proof that the tree of `old` leaves is the start of the tree of `size` (section 2.1.2).
+pub fn prove_consistency<E>(
+    old: u64,
+    size: u64,
+    complete: &mut impl FnMut(u32, u64) -> Result<Hash, E>,
+) -> Result<Vec<Hash>, E> {
+    let (mut from, mut to, mut proof) = (0, size, Vec::new());
+    while 0 < old && old < to {
+        let middle = from + split(to - from);
+        if old <= middle {
+            proof.push(subtree_root(middle, to, complete)?);
+            to = middle;
+        } else {
+            proof.push(subtree_root(from, middle, complete)?);
+            from = middle;
+        }
+    }
+    // A subtree that starts at 0 is the old tree, whose root the verifier has.
+    if from > 0 {
+        proof.push(subtree_root(from, to, complete)?);
+    }
+    proof.reverse();
+    Ok(proof)
+}
+
+/// Whether `proof` shows that the `old` tree is the start of the `new`. Each is a size and a root.
+pub fn check_consistency(old: (u64, Hash), new: (u64, Hash), proof: &[Hash]) -> bool {
+    /// The old and the new root of a subtree. `first` is the old root, if the subtree starts at 0.
+    fn climb(old: u64, size: u64, first: Option<Hash>, proof: &[Hash]) -> Option<(Hash, Hash)> {
+        if old == size {
+            return match (first, proof) {
+                (Some(root), []) | (None, &[root]) => Some((root, root)),
+                _ => None,
+            };
+        }
+        let (sibling, rest) = proof.split_last()?;
+        let left = split(size);
+        if old <= left {
+            let (before, after) = climb(old, left, first, rest)?;
+            Some((before, node_hash(&after, sibling)))
+        } else {
+            let (before, after) = climb(old - left, size - left, None, rest)?;
+            Some((node_hash(sibling, &before), node_hash(sibling, &after)))
+        }
+    }
+    (1..=new.0).contains(&old.0) && climb(old.0, new.0, Some(old.1), proof) == Some((old.1, new.1))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -119,6 +167,30 @@ mod tests {
         let mut frontier = Frontier::default();
         leaves.iter().for_each(|leaf| frontier.push(*leaf));
         frontier.root()
+    }
+
+    #[test]
+    fn every_small_tree_is_consistent_with_its_starts_and_with_nothing_else() {
+        let leaves: Vec<Hash> = (0..33u8).map(|n| leaf_hash(&[n])).collect();
+        let mut complete = |level: u32, index: u64| {
+            Ok::<_, ()>(root_of(&leaves[(index << level) as usize..][..1 << level]))
+        };
+        let (tree, other) = (|size| (size, root_of(&leaves[..size as usize])), leaf_hash(b"other"));
+        for (old, size) in (1..=33).flat_map(|size| (1..=size).map(move |old| (old, size))) {
+            let proof = prove_consistency(old, size, &mut complete).unwrap();
+            assert!(check_consistency(tree(old), tree(size), &proof));
+            assert!(!check_consistency((old, other), tree(size), &proof));
+            assert!(!check_consistency(tree(old), (size, other), &proof));
+            assert!(!check_consistency(tree(old), tree(size), &[&proof[..], &[other]].concat()));
+            assert_eq!(check_consistency(tree(size), tree(old), &proof), old == size);
+            for damaged in 0..proof.len() {
+                let mut proof = proof.clone();
+                proof[damaged].0[0] ^= 1;
+                assert!(!check_consistency(tree(old), tree(size), &proof));
+                proof.remove(damaged);
+                assert!(!check_consistency(tree(old), tree(size), &proof));
+            }
+        }
     }
 
     #[test]

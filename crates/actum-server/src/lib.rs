@@ -17,6 +17,7 @@ mod state;
 mod upkeep;
 mod viewer;
 mod webhook;
+mod witness;
 mod write;
 
 pub use config::{Config, DEFAULT_ADDRESS, DEFAULT_STREAM, StreamConfig, Tls, parse_duration};
@@ -24,6 +25,7 @@ pub use failure::Failure;
 pub use integrity::Integrity;
 pub use listen::Listener;
 pub use state::{Access, Server, Stream};
+pub use witness::serve_witness;
 
 /// Everything that the server answers.
 fn router(server: &Server) -> axum::Router {

@@ -75,7 +75,11 @@ impl Server {
     /// is still served, so that it can be investigated.
     pub fn new(config: Config, current: &Options) -> Result<Self> {
         let mut streams = Vec::new();
-        for (name, writer) in config.open_streams(current)? {
+        let mut current = current.clone();
+        current.witnessing.on_failure =
+            |error| log("error", "witnessing", json!({ "error": error }));
+        current.witnessing.read_policy()?;
+        for (name, writer) in config.open_streams(&current)? {
             if writer.options().url().is_some() {
                 let message = "a server serves folders, not another server; name one with --stream";
                 return Err(Error::bad_input(message));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use crate::error::At;
-use crate::keys::{Keyring, Label, Role, Secret, Signer, ValueKey, Vault};
+use crate::keys::{Keyring, Label, Role, Root, Secret, Signer, ValueKey, Vault, token_uri};
 use crate::writer::Commit;
 use crate::{Ack, Code, Error, Fingerprint, Log, Result, SignedCheckpoint, disk};
 
@@ -46,7 +46,11 @@ fn can_verify(kind: &ssh_key::Algorithm) -> bool {
 }
 
 fn absent(path: &Path) -> Result<std::path::PathBuf> {
-    if path.exists() {
+    if token_uri(path).is_some() {
+        return Err(Error::bad_input(
+            "a key is never copied to a token; `actum keys rotate --root -o URI` makes one there",
+        ));
+    } else if path.exists() {
         return Err(Error::bad_input(format!(
             "{} exists, and may hold a key; choose another name",
             path.display()
@@ -78,18 +82,26 @@ impl Log {
         self.transact(false, |commit| replace_signing_key(commit, None))
     }
 
-    /// Replaces the root key, keeping the new one in `file` or else in the keys folder.
-    pub fn rotate_root_key(&self, file: Option<&Path>) -> Result<Ack> {
-        let file = file.map(absent).transpose()?;
+    /// Replaces the root key. The new one is kept at `place`, a file or a `pkcs11:` URI, or else in
+    /// the keys folder.
+    pub fn rotate_root_key(&self, place: Option<&Path>) -> Result<Ack> {
+        let file = place.filter(|it| token_uri(it).is_none()).map(absent).transpose()?;
+        let new = Root::make(place)?;
         self.transact(false, |commit| {
-            let (old, new) = (commit.tail.catalog.head.keys.root, Signer::new(Secret::random()));
+            let old = commit.tail.catalog.head.keys.root;
+            if new.public() == old {
+                return Err(Error::bad_input(
+                    "that is the root key already; name another `object`",
+                ));
+            }
             let ack = commit.push_key(|key| key.root_key = Some(new.public()))?;
-            match &file {
-                Some(file) => new.save(file)?,
-                None if commit.tail.keys.key_file(Role::Root, &old).exists() => {
-                    commit.tail.keys.save(Role::Root, &new)?
+            match (&new, &file) {
+                (Root::OnToken(..), _) => {}
+                (Root::Held(new), Some(file)) => new.save(file)?,
+                (Root::Held(new), None) if commit.tail.keys.key_file(Role::Root, &old).exists() => {
+                    commit.tail.keys.save(Role::Root, new)?
                 }
-                None => {
+                _ => {
                     return Err(Error::bad_input(
                         "the root key is kept off this machine; name a file for the new one",
                     ));

@@ -64,6 +64,7 @@ mod table;
 pub mod tokens;
 pub mod toolprint;
 mod verify;
+pub mod witness;
 mod writer;
 
 pub use actum_core as core;

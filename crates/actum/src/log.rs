@@ -7,6 +7,7 @@ use crate::draft::prepare::prepare;
 use crate::remote::{Outgoing, Sender};
 use crate::rules::Rules;
 use crate::store::Store;
+use crate::witness::Courier;
 use crate::writer::{Commit, Job, Queue};
 use crate::{Ack, Appended, Code, Draft, Error, Fingerprint, Options, Result, catalog};
 
@@ -22,6 +23,7 @@ struct Inner {
     /// Takes the drafts instead, if the stream is behind a server.
     outbox: Option<Arc<Queue<Sender>>>,
     closed: AtomicBool,
+    courier: Courier,
 }
 
 /// Drafts that are ready for the writer, up to the first that could not be made so.
@@ -64,6 +66,7 @@ impl Log {
             store,
             options,
             closed: AtomicBool::new(false),
+            courier: Courier::default(),
         }))
     }
 
@@ -150,9 +153,10 @@ impl Log {
     }
 
     /// Flushes, and refuses further drafts, except the outcomes of calls that are still running.
+    /// Witnesses, if there are any, get two seconds to cosign the last entries.
     pub fn close(&self) -> Result<()> {
         self.0.closed.store(true, Ordering::Relaxed);
-        self.flush().map(|()| self.0.store.finish())
+        self.flush().map(|()| self.0.store.finish()).map(|()| self.0.courier.finish())
     }
 
     pub(crate) fn batch(&self, drafts: impl Iterator<Item = Result<Draft>>) -> Batch {
@@ -163,6 +167,7 @@ impl Log {
         if self.0.outbox.is_some() {
             return gather(drafts, |draft| Outgoing::new(draft, self.options()), Ready::Remote);
         }
+        self.0.courier.start(self.options());
         let mut rules = None;
         let ready = |draft| {
             prepare(draft, self.options(), || rules.get_or_insert_with(|| self.rules()).clone())
@@ -187,7 +192,8 @@ impl Log {
         work: impl FnMut(&mut Commit<'_>) -> Result<T>,
     ) -> Result<T> {
         self.await_submitted();
-        self.queue().writer().transact(create, work)
+        let done = self.queue().writer().transact(create, work);
+        done.inspect(|_| self.0.courier.start(self.options()))
     }
 
     /// Waits for the drafts submitted so far, so that a reader sees them. Each has its own result.

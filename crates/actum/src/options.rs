@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::draft::Handling;
 use crate::error::At;
 use crate::remote::{Client, Connection};
+use crate::witness::Witnessing;
 use crate::{Address, Error, Log, Result, Text};
 
 /// How to open a [`Log`]. The default follows the `ACTUM_*` variables.
@@ -26,7 +27,7 @@ pub struct Options {
     pub rules: RulesSource,
     /// A file holding the signing key, such as a mounted secret: `ACTUM_SIGNING_KEY`.
     pub signing_key: Option<PathBuf>,
-    /// A file holding the root key, if it was taken out of the keys folder: `ACTUM_ROOT_KEY`.
+    /// The root key's file or `pkcs11:` URI, if it is not in the keys folder: `ACTUM_ROOT_KEY`.
     pub root_key: Option<PathBuf>,
     /// A `postgres://` URL where several machines share value keys and tokens: `ACTUM_KEY_STORE`.
     pub key_store: Option<String>,
@@ -36,6 +37,8 @@ pub struct Options {
     pub handling: Handling,
     /// How to reach the stream, if it is behind a server. The rules are then the server's.
     pub connection: Connection,
+    /// The witnesses and the timestamp authority that a writer tells of its checkpoints.
+    pub witnessing: Witnessing,
     /// What gives an entry of some kind its time, so that tests and the demo can choose it.
     #[doc(hidden)]
     pub clock: fn(&str) -> crate::Time,
@@ -77,6 +80,7 @@ impl Default for Options {
             wrapping_key: path_from("ACTUM_WRAPPING_KEY"),
             handling: Handling::default(),
             connection: Connection::default(),
+            witnessing: Witnessing::from_environment(),
             clock: |_| crate::writer::now(),
             index_block: 8192,
         }
@@ -110,6 +114,7 @@ impl Options {
             signing_key: None,
             root_key: None,
             key_store: None,
+            witnessing: Witnessing::default(),
             ..Self::at(folder.join("actum-log"))
         }
     }
@@ -141,6 +146,7 @@ impl Options {
         let typed = self.location.to_string_lossy().into_owned();
         let earlier = self.address.take().filter(|it| it.to_string() == typed);
         self.address = earlier.map_or_else(|| Address::parse(&typed), |it| Ok(Some(it)))?;
+        self.witnessing.interval()?;
         let is_local = self.url().is_none() && self.address.is_none();
         if let Some(address) = &self.address {
             self.location = address.to_string().into();
@@ -156,10 +162,14 @@ impl Options {
             RulesSource::File(path) | RulesSource::IfPresent(path) => Some(path),
             RulesSource::None => None,
         };
-        let others = [&mut self.keys, &mut self.cache, &mut self.signing_key, &mut self.root_key];
+        let others =
+            [&mut self.keys, &mut self.cache, &mut self.signing_key, &mut self.witnessing.policy];
         let others =
             others.into_iter().chain([&mut self.connection.ca_file, &mut self.wrapping_key]);
-        for path in others.flatten().chain(rules).chain(is_local.then_some(&mut self.location)) {
+        let root = self.root_key.as_mut().filter(|it| crate::keys::token_uri(it).is_none());
+        for path in
+            others.flatten().chain(root).chain(rules).chain(is_local.then_some(&mut self.location))
+        {
             *path = std::path::absolute(&*path).at("resolve", path)?;
         }
         Ok(self)

@@ -63,6 +63,7 @@ impl Log {
             .retire(&old.map_or("damaged".into(), |it| format!("damaged-{:.8}", it.to_string())))?;
         let fingerprint = create(
             &keyring,
+            self.options().root_key.as_deref(),
             &store,
             &mut turn,
             Some(predecessor(&keyring, old, &reason)),

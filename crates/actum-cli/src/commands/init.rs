@@ -7,10 +7,13 @@ use crate::{Context, Result};
 
 /// Create a stream and its keys, or check that the existing one can be written
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    root: super::keys::RootKey,
+}
 
-pub fn run(_: Args, context: &Context) -> Result {
-    let log = context.log()?;
+pub fn run(args: Args, context: &Context) -> Result {
+    let log = args.root.log(context)?;
     let fingerprint = log.init()?;
     let (stream, keys) = (&log.options().location, log.options().keys_folder()?);
     if context.json {

@@ -20,7 +20,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct RootKey {
-    /// The root key's file, if it was taken off this machine [default: ACTUM_ROOT_KEY]
+    /// The root key's file or pkcs11: URI, if it is not in the keys folder [default: ACTUM_ROOT_KEY]
     #[arg(long, global = true, value_name = "FILE")]
     root_key: Option<PathBuf>,
 }
@@ -42,7 +42,7 @@ enum Verb {
         /// Replace the root key instead
         #[arg(long)]
         root: bool,
-        /// Keep the new root key in this file, off the machine
+        /// Keep the new root key in this file, off the machine, or on the token at this pkcs11: URI
         #[arg(short, long, value_name = "FILE", requires = "root")]
         output: Option<PathBuf>,
     },

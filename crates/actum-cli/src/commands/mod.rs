@@ -7,6 +7,7 @@ mod check;
 mod checkpoint;
 mod completions;
 mod copy;
+mod cosign;
 mod demo;
 mod deny;
 mod erase;
@@ -30,6 +31,7 @@ mod token;
 mod toolprint;
 pub mod verify;
 mod view;
+mod witness;
 
 use crate::{Context, Result, hook, mcp};
 
@@ -68,6 +70,7 @@ commands! {
     Receipt => receipt,
     Fingerprint => fingerprint,
     Checkpoint => checkpoint,
+    Cosign => cosign,
     Export => export,
 
     // Reading.
@@ -93,6 +96,7 @@ commands! {
     // Serving.
     Serve => serve,
     Token => token,
+    Witness => witness,
 
     // Other products.
     Import => import,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use actum::core::checkpoint::MAX_NOTE;
 use actum::core::verify::Fault;
 use actum::receipt::{self, MAX_RECEIPT, TLOG_PROOF_HEADER};
+use actum::witness::{self, Outside};
 use actum::{
     Code, Decision, Error, Fingerprint, Log, Options, Report, SignedCheckpoint, Trust, Verdict,
 };
@@ -20,9 +21,9 @@ use crate::{Context, Result, describe, files};
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes:
   0  verified against a trusted key
-  1  tampered, truncated, forked, or signed by another key
+  1  tampered, truncated, forked, signed by another key, or not witnessed as required
   2  could not check
-  3  consistent, but nothing trusted vouches for it
+  3  consistent, but nothing trusted vouches for it, or witnesses vouch only for part
   4  verified up to an unfinished write, as a crash leaves")]
 pub struct Args {
     /// What to check [default: the current stream]
@@ -34,6 +35,15 @@ pub struct Args {
     /// An earlier checkpoint, which the stream must contain; may be repeated
     #[arg(long, value_name = "FILE")]
     checkpoint: Vec<PathBuf>,
+    /// A C2SP tlog-policy, whose quorum of witnesses must have cosigned every entry
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Require cosignatures this recent, such as 15m, and let the entries after them pass
+    #[arg(long, value_name = "TIME", requires = "policy")]
+    max_age: Option<String>,
+    /// The certificates, in PEM, of the timestamp authority that must have stamped the stream
+    #[arg(long, value_name = "FILE")]
+    tsa_cert: Option<PathBuf>,
     #[command(flatten)]
     checks: Checks,
 }
@@ -94,16 +104,28 @@ fn check(args: &Args, options: Options, json: bool) -> actum::Result<u8> {
     // Opening takes any password out of a URL, which may be printed.
     let log = options.open()?;
     let path = log.options().location.clone();
-    let evidence = recognise(&path)?;
+    let (evidence, outside) = (recognise(&path)?, args.outside()?);
+    let wants_outsiders = outside.authority.is_some() || outside.policy.is_some();
     if args.path.is_some() && is_foreign(&evidence, &log)? {
+        if wants_outsiders {
+            return Err(Error::bad_input("--policy and --tsa-cert are for Actum's own streams"));
+        }
         return others::verify(&path, &args.trust, &args.checks.options(&args.checkpoint)?, json);
     }
     let (report, decision) = match evidence {
+        Evidence::Receipt if outside.authority.is_some() => {
+            return Err(Error::bad_input("a receipt has no timestamps; leave out --tsa-cert"));
+        }
+        Evidence::Report if wants_outsiders => {
+            let message =
+                "an audit report has no cosignatures or timestamps; check the stream, or a receipt";
+            return Err(Error::bad_input(message));
+        }
         Evidence::Stream => {
             let (trust, bar) = (args.trust()?, output::progress("Verifying", 1));
-            (log.verify_with(trust, output::follow(&bar))?, None)
+            (log.verify_witnessed(trust, &outside, output::follow(&bar))?, None)
         }
-        Evidence::Receipt => check_receipt(&path, args.trust()?, &log)?,
+        Evidence::Receipt => check_receipt(&path, args.trust()?, &outside, &log)?,
         Evidence::Report => return check_report(&path, args.trust()?, &log, json),
         Evidence::Other(why) | Evidence::Uncheckable(why) => {
             return Err(Error::bad_input(format!("{} {why}", path.display())));
@@ -134,6 +156,11 @@ pub fn fingerprint(typed: Option<&str>) -> actum::Result<Option<Fingerprint>> {
 }
 
 impl Args {
+    fn outside(&self) -> actum::Result<Outside> {
+        let age = self.max_age.as_deref().map(actum_server::parse_duration).transpose()?;
+        witness::required(self.policy.as_deref(), age, self.tsa_cert.as_deref())
+    }
+
     fn trust(&self) -> actum::Result<Trust> {
         if self.trust.len() > 1 || self.checks != Checks::default() {
             return Err(Error::bad_input(
@@ -180,12 +207,17 @@ fn check_file<T>(
 
 fn check_receipt(
     path: &Path,
-    trust: Trust,
+    mut trust: Trust,
+    outside: &Outside,
     log: &Log,
 ) -> actum::Result<(Report, Option<Decision>)> {
+    trust.fingerprint = trust.fingerprint.or_else(|| outside.policy.as_ref()?.stream());
     let bytes = read_start(path, MAX_RECEIPT + 1)?;
     let (report, checked) = check_file(trust, log, |trust| Ok(receipt::verify(&bytes, trust)))?;
-    Ok((report, checked.as_ref().map(Decision::from_receipt)))
+    let Some(checked) = checked else { return Ok((report, None)) };
+    let report = outside.judge_receipt(report, &checked);
+    let decision = report.problem.is_none().then(|| Decision::from_receipt(&checked));
+    Ok((report, decision))
 }
 
 fn check_report(path: &Path, trust: Trust, log: &Log, json: bool) -> actum::Result<u8> {

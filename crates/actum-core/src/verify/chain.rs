@@ -95,7 +95,11 @@ fn walk(
             .map_err(|it| walk.unless_newer(block, stored.line.start, trust, it))?;
         // An entry that the next line disowns is about to be named, which says more than "forked".
         if next.is_none_or(|next| next == stored.leaf) {
-            trust.checkpoints.iter().try_for_each(|held| walk.pass_through(&held.checkpoint))?;
+            // They are in order of size, and there may be one for each of thousands of timestamps.
+            let (all, size) = (&trust.checkpoints, walk.frontier.size());
+            let due = all[all.partition_point(|it| it.checkpoint.size < size)..].iter();
+            let mut due = due.map(|held| &held.checkpoint).take_while(|it| it.size == size);
+            due.try_for_each(|held| walk.pass_through(held))?;
         }
     }
     match &block.stop {
@@ -176,7 +180,7 @@ impl Walk {
 
     fn pass_through(&self, held: &Checkpoint) -> Result<(), Problem> {
         let ours = self.keys.as_ref().is_some_and(|keys| keys.fingerprint == held.fingerprint);
-        if ours && held.size == self.frontier.size() && held.root != self.frontier.root() {
+        if ours && held.root != self.frontier.root() {
             let message = format!(
                 "the first {} entries are not the ones that an earlier checkpoint vouched for: \
                  the history was rewritten or forked",

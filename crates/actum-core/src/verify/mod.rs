@@ -63,7 +63,8 @@ pub struct Verifier {
 
 impl Verifier {
     /// Starts at the beginning of a stream.
-    pub fn new(trust: Trust) -> Self {
+    pub fn new(mut trust: Trust) -> Self {
+        trust.checkpoints.sort_by_key(|held| held.checkpoint.size);
         Self {
             trust,
             head: None,

@@ -8,7 +8,7 @@ use super::block::{Block, Stop};
 use crate::canonical::words;
 use crate::checkpoint::SEAL_PREFIX;
 use crate::entry::{Predecessor, Span};
-
+use crate::outside::{Stamped, Witnessed};
 use crate::{FORMAT, Fingerprint};
 
 words! {
@@ -55,6 +55,8 @@ words! {
         WrongKey = "wrong_key",
         /// It is sealed, but records something that cannot be, such as an approval used twice.
         Invalid = "invalid",
+        /// The witnesses or the timestamp authority that the verifier requires do not vouch for it.
+        Unwitnessed = "unwitnessed",
         /// It was written by a later release.
         NewerFormat = "newer_format",
         /// There are no entries.
@@ -99,6 +101,12 @@ pub struct Report {
     pub unrecorded_calls: u64,
     /// How many unfinished writes were set aside.
     pub recoveries: u64,
+    /// How far the quorum of the verifier's policy vouches for it, if there is such a quorum.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub witnessed: Option<Witnessed>,
+    /// What the verifier's timestamp authority vouches for, in order of size.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timestamps: Vec<Stamped>,
 }
 
 impl Report {
@@ -120,6 +128,8 @@ impl Report {
             predecessor: None,
             unrecorded_calls: 0,
             recoveries: 0,
+            witnessed: None,
+            timestamps: Vec::new(),
         }
     }
 
@@ -138,6 +148,7 @@ impl Report {
             Some(_) => Verdict::Tampered,
             None if !self.trusted => Verdict::Untrusted,
             None if !self.in_doubt.is_empty() => Verdict::InDoubt,
+            None if self.witnessed.is_some_and(|it| !it.suffices) => Verdict::Untrusted,
             None if self.unfinished_bytes > 0 => Verdict::Unfinished,
             None => Verdict::Verified,
         };
@@ -163,6 +174,9 @@ impl fmt::Display for Report {
         let entries = format!("{count} {}", if count == 1 { "entry" } else { "entries" });
         match (&self.problem, self.verdict) {
             (Some(problem), Verdict::Unchecked) => write!(f, "Not checked: {problem}.")?,
+            (Some(problem), _) if problem.fault == Fault::Unwitnessed => {
+                write!(f, "Not witnessed: {problem}.")?
+            }
             (Some(problem), _) => {
                 writeln!(f, "Tampered: {problem}.")?;
                 match (count, problem.fault, self.trusted) {
@@ -171,6 +185,11 @@ impl fmt::Display for Report {
                     (.., false) => write!(f, "Entries 0 to {} are still consistent.", count - 1)?,
                 }
             }
+            (None, Verdict::Untrusted) if self.trusted => write!(
+                f,
+                "Witnessed only in part: whoever has the signing key could have rewritten the rest.\n\
+                 Ask for a copy made after the next cosignatures."
+            )?,
             (None, Verdict::Untrusted) => write!(
                 f,
                 "Consistent, but not verified: nothing trusted vouches for these {entries}.\n\
@@ -186,6 +205,18 @@ impl fmt::Display for Report {
         }
         if self.verdict == Verdict::InDoubt {
             write!(f, "\nAll other entries still stand.")?;
+        }
+        if let Some(Witnessed { size, time, behind, .. }) = self.witnessed {
+            write!(f, "\nEntries 0 to {} are witnessed, as of {time}", size.saturating_sub(1))?;
+            if behind > 0 { write!(f, "; the next {behind} are not.") } else { write!(f, ".") }?;
+        }
+        let ends = self.timestamps.iter().take(1).chain(self.timestamps.iter().skip(1).next_back());
+        for Stamped { size, time } in ends {
+            write!(
+                f,
+                "\nEntries 0 to {} existed by {time}, as timestamped.",
+                size.saturating_sub(1)
+            )?;
         }
         if self.unfinished_bytes > 0 && self.problem.is_none() {
             write!(

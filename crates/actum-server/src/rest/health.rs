@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use actum::tokens::Permit;
+use actum::witness::Lag;
 use actum::{Code, Error};
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
@@ -57,6 +58,24 @@ pub async fn metrics(
         add("stream_checked_timestamp_seconds", "gauge", "When it ended.", |it| {
             it.integrity().checked.map(|time| time.micros() as f64 / 1e6)
         });
+        let mut lags = Vec::new();
+        for Access { stream, .. } in &streams {
+            let log = stream.log.clone();
+            // One stream that cannot be read must not take the other metrics with it.
+            let lag = server.read(move || log.witness_lag()).await.ok().flatten();
+            lags.extend(lag.map(|lag| (format!("{{stream=\"{}\"}}", stream.name), lag)));
+        }
+        let mut add = |name, help, value: fn(&Lag) -> f64| {
+            page.add(
+                name,
+                "gauge",
+                help,
+                lags.iter().map(|(label, it)| (label.clone(), value(it))),
+            );
+        };
+        add("witnessed_entries", "Entries that a quorum has cosigned.", |it| it.witnessed as f64);
+        add("witness_lag_entries", "Entries that it has not.", |it| it.behind as f64);
+        add("witness_lag_seconds", "The age of the oldest of those.", |it| it.seconds as f64);
     }
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0))
 }

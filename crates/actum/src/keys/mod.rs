@@ -16,8 +16,10 @@ mod cipher;
 mod file;
 mod key_store;
 mod pin;
+mod root;
 mod shared;
 mod signer;
+mod token;
 mod vault;
 
 use std::path::{Path, PathBuf};
@@ -30,7 +32,9 @@ pub use cipher::{Secret, decrypt, encrypt};
 pub use file::{Label, ValueKey};
 pub use key_store::KeyStore;
 pub use pin::Pin;
+pub use root::Root;
 pub use signer::{Role, Signer};
+pub use token::token_uri;
 pub use vault::Vault;
 
 use crate::store::Store;

@@ -69,6 +69,7 @@ impl Reader {
             actum_receipt: FORMAT,
             checkpoint: self.checkpoint().to_string().into(),
             entries,
+            witnessed: self.cosigned_past(intent)?,
         };
         // The proofs come from derived data, so check them as their reader will.
         match receipt::verify(receipt.spelt().as_bytes(), None).0.problem {

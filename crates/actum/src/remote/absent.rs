@@ -26,3 +26,7 @@ impl Http {
         match self.0 {}
     }
 }
+
+pub fn post(_: &str, _: &str, _: &[u8]) -> Result<(u16, Vec<u8>), String> {
+    Err("reaching it needs the feature `remote` of the crate `actum`".into())
+}

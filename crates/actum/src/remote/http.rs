@@ -160,3 +160,21 @@ pub fn post_webhook(url: &str, json: &str) -> Result<()> {
     };
     Err(Error::new(Code::Unavailable, format!("the webhook failed: {cause}")))
 }
+
+/// Posts to a witness or a timestamp authority, and gives the status and up to 1 MiB of answer.
+/// The error is only the cause, without the URL, which may have a password in it.
+pub fn post(url: &str, kind: &str, body: &[u8]) -> Result<(u16, Vec<u8>), String> {
+    let uri =
+        url.parse::<Uri>().ok().filter(|it| matches!(it.scheme_str(), Some("http" | "https")));
+    let host =
+        uri.as_ref().and_then(Uri::host).ok_or("its URL must begin with https:// or http://")?;
+    let host = host.trim_matches(['[', ']']);
+    let direct = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|it| it.is_loopback());
+    let patience = Duration::from_secs(10);
+    let request = agent(RootCerts::PlatformVerifier, direct, patience).post(url).content_type(kind);
+    let answered =
+        request.config().timeout_global(Some(patience)).build().send(body).and_then(|mut it| {
+            Ok((it.status().as_u16(), it.body_mut().with_config().limit(1 << 20).read_to_vec()?))
+        });
+    answered.map_err(|cause| format!("it cannot be reached at {host}: {cause}"))
+}

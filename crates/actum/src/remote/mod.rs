@@ -21,6 +21,7 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
+pub(crate) use http::post;
 pub(crate) use send::{Outgoing, Sender};
 
 use crate::tokens::Token;

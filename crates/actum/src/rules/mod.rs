@@ -13,6 +13,7 @@ use actum_core::entry;
 use wildmatch::WildMatch;
 
 pub use condition::{Condition, Variable};
+pub(crate) use file::Lifetime;
 pub(crate) use source::Watched;
 pub use template::Template;
 

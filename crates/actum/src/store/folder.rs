@@ -319,7 +319,10 @@ impl Turn<'_> {
     /// crash leaves a stream that is still refused, and the move can be finished.
     pub fn retire(&mut self, name: &str) -> Result<PathBuf> {
         let (from, mut to) = (&self.folder.0, self.folder.0.join(name));
-        let moved = |name: &String| name.ends_with(".jsonl") || name == TORN;
+        let moved = |name: &String| {
+            let is_shelf = super::Shelf::ALL.iter().any(|shelf| shelf.name() == name);
+            name.ends_with(".jsonl") || name == TORN || is_shelf
+        };
         let names: Vec<String> = disk::list(from)?.into_iter().filter(moved).collect();
         while names.iter().any(|name| to.join(name).exists()) {
             to.as_mut_os_string().push("-again");

@@ -12,6 +12,7 @@ mod process;
 #[cfg(feature = "s3")]
 mod s3;
 mod shared;
+mod side;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -22,7 +23,9 @@ use actum_core::entry::Recovery;
 pub use address::Address;
 use folder::Folder;
 pub use key_rows::{KeyRow, KeyRows, key_rows};
+pub use process::PerProcess;
 use shared::Shared;
+pub use side::Shelf;
 
 use crate::{Error, Options, Result};
 

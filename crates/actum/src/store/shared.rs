@@ -56,6 +56,15 @@ pub trait Service: Send + Sync {
     /// Told of each commit, which started at `position` and now ends `view`.
     fn appended(self: Arc<Self>, _position: u64, _view: &View) {}
 
+    /// The names of the side files on `shelf`.
+    fn side_names(&self, shelf: &str) -> Result<Vec<String>>;
+
+    /// Up to `limit` bytes of a side file, if there is one.
+    fn side_file(&self, shelf: &str, name: &str, limit: u64) -> Result<Option<Vec<u8>>>;
+
+    /// Stores a side file whole, in place of any with that name.
+    fn put_side_file(&self, shelf: &str, name: &str, bytes: &[u8]) -> Result<()>;
+
     /// Waits for work in the background.
     fn finish(&self) {}
 }
@@ -111,7 +120,7 @@ impl Shared {
         })
     }
 
-    fn service(&self) -> Result<&Arc<dyn Service>> {
+    pub(super) fn service(&self) -> Result<&Arc<dyn Service>> {
         self.service.get_or_make(|| match self.address.is_bucket {
             #[cfg(feature = "s3")]
             true => Ok(Arc::new(super::s3::Bucket::new(&self.address)?) as Arc<dyn Service>),

@@ -13,7 +13,7 @@ use super::tail::Tail;
 use super::{Ack, Memory, gap};
 use crate::catalog::Mark;
 use crate::disk::Lock;
-use crate::keys::{Keyring, Label, Role, Secret, encrypt};
+use crate::keys::{Keyring, Label, Role, Root, Secret, encrypt};
 use crate::store::{Store, Turn};
 use crate::{Code, Error, Options, Result, Text, Time};
 
@@ -132,8 +132,7 @@ impl<'a> Commit<'a> {
     pub fn push_key(&mut self, change: impl FnOnce(&mut Key)) -> Result<Ack> {
         let header = self.header(None);
         let keys = &self.tail.catalog.head.keys;
-        let root =
-            self.tail.keys.signer(Role::Root, &keys.root, self.options.root_key.as_deref())?;
+        let root = Root::find(&self.tail.keys, &keys.root, self.options.root_key.as_deref())?;
         let number = keys.entries.len() as u64;
         let mut key = Key {
             number,
@@ -146,7 +145,7 @@ impl<'a> Commit<'a> {
         change(&mut key);
         let mut entry = Entry { header, kind: Kind::Key(key.clone()) };
         entry.kind = Kind::Key(Key {
-            sig: Some(root.sign(&keys::statement(&keys.fingerprint, &entry))),
+            sig: Some(root.sign(&keys::statement(&keys.fingerprint, &entry))?),
             ..key
         });
         self.sync = true;

@@ -5,7 +5,7 @@ use actum_core::checkpoint::{Checkpoint, Seal, SealKind};
 use actum_core::entry::{Entry, Genesis, Header, Kind, Predecessor};
 use actum_core::{FORMAT, Hash, keys, tree};
 
-use crate::keys::{Keyring, Role, Secret, Signer};
+use crate::keys::{Keyring, Role, Root, Secret, Signer};
 use crate::store::{Store, Turn};
 use crate::{Error, Fingerprint, Result, SignedCheckpoint};
 
@@ -21,9 +21,10 @@ pub fn predecessor(
     Predecessor { fingerprint, size: last.map(|it| it.size), root: last.map(|it| it.root), reason }
 }
 
-/// Starts a stream in a folder that has none.
+/// Starts a stream in a folder that has none. Its root key is on a token if `root_key` names one.
 pub fn create(
     keyring: &Keyring,
+    root_key: Option<&std::path::Path>,
     store: &Store,
     turn: &mut Turn<'_>,
     predecessor: Option<Predecessor>,
@@ -36,7 +37,7 @@ pub fn create(
             "{store} holds {name:?}, which is not part of a stream; choose an empty folder"
         )));
     }
-    let [root, signing] = [(); 2].map(|()| Signer::new(Secret::random()));
+    let (root, signing) = (Root::make(root_key)?, Signer::new(Secret::random()));
     let nonce = Hash(*Secret::random().expose());
     let fingerprint = Fingerprint::of(&root.public(), &nonce);
     let header = Header {
@@ -53,7 +54,7 @@ pub fn create(
     let genesis = Genesis { format: FORMAT, nonce, root_key, signing_key, predecessor, sig: None };
     let mut entry = Entry { header, kind: Kind::Genesis(genesis.clone()) };
     entry.kind = Kind::Genesis(Genesis {
-        sig: Some(root.sign(&keys::statement(&fingerprint, &entry))),
+        sig: Some(root.sign(&keys::statement(&fingerprint, &entry))?),
         ..genesis
     });
     let line = entry.spelt();
@@ -63,7 +64,9 @@ pub fn create(
 
     // Keys first: a crash here leaves keys that nothing uses, never a stream without its keys.
     let keys = keyring.of(&fingerprint);
-    keys.save(Role::Root, &root)?;
+    if let Root::Held(root) = &root {
+        keys.save(Role::Root, root)?;
+    }
     keys.save(Role::Signing, &signing)?;
     earlier.iter().try_for_each(|earlier| keys.succeed(earlier))?;
     keys.pin().write(&SignedCheckpoint::from_seal(fingerprint, &seal, &signing_key))?;

@@ -6,7 +6,7 @@ use rand::rngs::{StdRng, SysRng};
 
 use super::{Memory, create, predecessor};
 use crate::catalog::{self, Catalog};
-use crate::keys::{Keyring, Label, Pin, Role, Signer, StreamKeys, Vault};
+use crate::keys::{Keyring, Label, Pin, Role, Root, Signer, StreamKeys, Vault};
 use crate::store::{Store, Turn, View};
 use crate::{Options, Result};
 
@@ -72,7 +72,14 @@ impl Tail {
         if view.is_empty() {
             let vanished = |it| predecessor(&keyring, Some(it), "it vanished from this place");
             let earlier = keyring.pinned_at(store)?.map(vanished);
-            create(&keyring, store, turn, earlier, (options.clock)("genesis"))?;
+            create(
+                &keyring,
+                options.root_key.as_deref(),
+                store,
+                turn,
+                earlier,
+                (options.clock)("genesis"),
+            )?;
             view = turn.view()?;
         }
         let first = catalog::genesis(&view)?.0.keys;
@@ -144,11 +151,10 @@ impl Tail {
         self.seal_line = (head.seal.spelt() + "\n").into_bytes();
         if head.position < self.view.end() {
             // Only someone who could go on to record it may touch the stream.
-            let root =
-                |_| self.keys.signer(Role::Root, &head.keys.root, options.root_key.as_deref());
+            let root = |_| Root::find(&self.keys, &head.keys.root, options.root_key.as_deref());
             let signing =
                 self.keys.signer(Role::Signing, &head.keys.signing, options.signing_key.as_deref());
-            signing.or_else(|missing| root(()).map_err(|_| missing))?;
+            signing.map(drop).or_else(|missing| root(()).map(drop).map_err(|_| missing))?;
             turn.set_aside(&mut self.view, head.position)?;
             self.chores = true;
         }

@@ -47,6 +47,17 @@ const APPEND: &str = "INSERT INTO actum_commits
 const IS_OURS: &str =
     "SELECT true FROM actum_commits WHERE stream = $1 AND start = $2 AND bytes = $3";
 
+const SIDE_SCHEMA: &str = "CREATE TABLE IF NOT EXISTS actum_side_files (
+    stream text, shelf text, name text, bytes bytea NOT NULL, PRIMARY KEY (stream, shelf, name))";
+
+const SIDE_NAMES: &str = "SELECT name FROM actum_side_files WHERE stream = $1 AND shelf = $2";
+
+const SIDE_FILE: &str = "SELECT substring(bytes FOR $4::int) FROM actum_side_files
+    WHERE stream = $1 AND shelf = $2 AND name = $3";
+
+const PUT_SIDE_FILE: &str = "INSERT INTO actum_side_files VALUES ($1, $2, $3, $4)
+    ON CONFLICT (stream, shelf, name) DO UPDATE SET bytes = excluded.bytes";
+
 /// A short read is widened to this, since its neighbours are usually wanted next.
 const LEAST: u64 = 16 << 10;
 
@@ -124,6 +135,22 @@ impl Service for Commits {
             *lock(&self.room) = Some(connection);
             Ok(())
         })
+    }
+
+    fn side_names(&self, shelf: &str) -> Result<Vec<String>> {
+        let rows = self.database.query(SIDE_NAMES, &[&self.stream, &shelf])?;
+        Ok(rows.iter().map(|row| row.get(0)).collect())
+    }
+
+    fn side_file(&self, shelf: &str, name: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+        let rows =
+            self.database.query(SIDE_FILE, &[&self.stream, &shelf, &name, &(limit as i32)])?;
+        Ok(rows.first().map(|row| row.get(0)))
+    }
+
+    fn put_side_file(&self, shelf: &str, name: &str, bytes: &[u8]) -> Result<()> {
+        let row: database::Parameters<'_> = &[&self.stream, &shelf, &name, &bytes];
+        self.database.with(|connection| connection.write(SIDE_SCHEMA, PUT_SIDE_FILE, row)).map(drop)
     }
 
     fn end_turn(&self) {

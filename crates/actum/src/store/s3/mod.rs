@@ -178,6 +178,23 @@ impl Service for Bucket {
         Ok(())
     }
 
+    fn side_names(&self, shelf: &str) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        let note = |name: &str, _| {
+            names.push(name.to_owned());
+            true
+        };
+        self.objects.list(shelf, None, 1000, note).map(|()| names)
+    }
+
+    fn side_file(&self, shelf: &str, name: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+        Ok(self.objects.get(&format!("{shelf}/{name}"), Some(0..limit))?.map(|it| it.to_vec()))
+    }
+
+    fn put_side_file(&self, shelf: &str, name: &str, bytes: &[u8]) -> Result<()> {
+        self.objects.replace(&format!("{shelf}/{name}"), bytes)
+    }
+
     fn appended(self: Arc<Self>, position: u64, view: &View) {
         self.pack_soon(position, view);
     }

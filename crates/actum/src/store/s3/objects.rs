@@ -107,6 +107,13 @@ impl Objects {
         created.map_err(|cause| self.failed("write to", &cause))
     }
 
+    /// Stores `bytes`, whether or not the name is taken.
+    pub fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let (path, payload) = (self.path(name), PutPayload::from(bytes.to_vec()));
+        let put = retry(may_pass, |_| send(self.client.put(&path, payload.clone())));
+        put.map(drop).map_err(|cause| self.failed("write to", &cause))
+    }
+
     fn get_once(
         &self,
         path: &Path,
