@@ -264,6 +264,8 @@ fn a_server_is_witnessed_and_reports_the_lag() {
     witness.process = None;
     record(&owner, "ping", 2);
     owner.sh(&scrape).says(&lag(2)).says("actum_witness_lag_seconds{");
+    let page = scrape.replace("/metrics", "/view/default/data/integrity");
+    owner.sh(&page).says("4 of 6 entries").says("the next 2 have waited");
     witness.restart();
     owner.sh(&format!("echo '{}' > new; mv new policy", witness.alone())).ok();
     eventually(|| owner.sh(&scrape).ok().out.contains(&lag(0)));

@@ -1,6 +1,7 @@
 //! The verdict, the keys, and all that the stream says of its own gaps and repairs.
 
 use actum::export::markup::{Banner, Facts, Step, count, time};
+use actum::witness::Lag;
 use actum::{Filter, Log, Result};
 use askama::Template;
 
@@ -35,6 +36,21 @@ struct Section {
     steps: Vec<Step>,
 }
 
+/// How far the server's own policy is met.
+fn witnessing(log: &Log) -> String {
+    match log.witness_lag() {
+        Err(error) => format!("Unknown: {error}"),
+        Ok(None) => "No policy is set in ACTUM_WITNESSES".into(),
+        Ok(Some(Lag { witnessed, time: at, behind, seconds })) => {
+            let when = at.map(|at| format!(", as of {} UTC", time(at))).unwrap_or_default();
+            let lag =
+                format!("; the next {} have waited up to {} s", count(behind), count(seconds));
+            let (total, lag) = (count(witnessed + behind), if behind > 0 { &lag[..] } else { "" });
+            format!("{} of {total} entries{when}{lag}", count(witnessed))
+        }
+    }
+}
+
 pub fn page(log: &Log, standing: &Standing) -> Result<Page> {
     let (mut facts, mut sections) = (Facts::new(true), Vec::new());
     facts.text("Last verification", standing.integrity.checked.map(|at| time(at) + " UTC"));
@@ -45,6 +61,7 @@ pub fn page(log: &Log, standing: &Standing) -> Result<Page> {
             covered.filter(|it| *it > 0).map(|it| count(it) + ", each checked as it is read");
         facts.text("Entries", Some(count(reader.size())));
         facts.text("Added since", since);
+        facts.text("Witnessed", Some(witnessing(log)));
         facts.code("Fingerprint", Some(reader.fingerprint()));
         facts.code("Root key", Some(reader.keys().root));
         facts.code("Signing key", Some(reader.keys().signing));
