@@ -7,6 +7,7 @@ use crate::catalog::{self, Catalog};
 use crate::error::At;
 use crate::read::require_stream;
 use crate::store::{Turn, View};
+use crate::witness::Carried;
 use crate::{Code, Error, Fingerprint, Log, Result, Trust};
 
 /// About how many bytes are verified, and then written as one piece.
@@ -58,6 +59,7 @@ impl Log {
     pub fn copy_to(&self, to: &Log, trust: Trust, progress: impl Fn(u64, u64)) -> Result<Copied> {
         self.await_submitted();
         let (source, store) = (self.store(), to.store());
+        let carried = Carried::gather(&source, &store)?;
         let (view, trust) = source.view_with(|view| {
             require_stream(&source, view).and_then(|()| self.complete(trust, &source, view))
         })?;
@@ -98,6 +100,7 @@ impl Log {
             return Err(catalog::missing(report.entries).into());
         }
         let entries = report.problem.map_or(Ok(report.entries), Err)?;
+        carried.deliver(&store)?;
         Ok(Copied { fingerprint, trusted, entries, added: entries - had })
     }
 }

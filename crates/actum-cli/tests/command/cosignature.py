@@ -1,4 +1,4 @@
-"""Checks the last line of a signed note against a witness's key, as c2sp.org/tlog-cosignature says."""
+"""Checks the last line of a signed note against a key, as c2sp.org/tlog-cosignature says."""
 
 import hashlib
 import struct
@@ -19,6 +19,8 @@ if key[0] == 4:
     print("ed25519")
 else:
     layout = f">12s{len(name) + 1}pQ{len(origin) + 1}pQQ32s"
-    message = struct.pack(layout, b"subtree/v1\n", name, time, origin, 0, int(size), b64decode(root))
+    message = struct.pack(
+        layout, b"subtree/v1\n", name, time, origin, 0, int(size), b64decode(root)
+    )
     mldsa.MLDSA44PublicKey.from_public_bytes(key[1:]).verify(signature, message)
     print("ml-dsa")

@@ -35,10 +35,14 @@ pub struct Witness {
 impl Witness {
     /// `actum witness`, following the stream of `owner`.
     pub fn ours(owner: &Machine, init: &str) -> Self {
+        Self::following(&owner.actum("fingerprint --vkey").ok().out, init)
+    }
+
+    pub fn following(vkey: &str, init: &str) -> Self {
         let machine = Machine::new();
         let key = machine.actum(&format!("witness init {init}")).ok().out.trim().into();
         let mut witness = Self { key, url: String::new(), process: None, machine };
-        witness.follow(owner);
+        witness.machine.actum(&format!("witness add {vkey}")).ok();
         witness.restart();
         witness
     }

@@ -10,6 +10,7 @@ use super::proxy::{Fault, is_commit};
 use super::services::Postgres;
 use super::site::{Site, Store, decisions, draft, fails, intent, refund};
 use crate::common::{ACTUM, SEGMENT, finish};
+use crate::outsiders::{Witness, authority};
 
 macro_rules! cases {
     ($($case:ident,)*) => {
@@ -32,6 +33,7 @@ cases! {
     a_cut_stream_is_not_extended,
     a_changed_or_missing_commit_is_named,
     a_copy_resumes_and_verifies,
+    cosignatures_and_timestamps_are_kept_and_copied,
     it_works_inside_an_async_runtime,
 }
 
@@ -216,6 +218,29 @@ fn a_changed_or_missing_commit_is_named(site: &Site) {
     fails(auditor.read(), Code::Damaged, "entry 2");
     let copy = Options::inside(&site.home.path("copy")).open().unwrap();
     fails(log.copy_to(&copy, Trust::default(), |_, _| {}), Code::Damaged, "entry 2");
+}
+
+fn cosignatures_and_timestamps_are_kept_and_copied(site: &Site) {
+    let (home, second) = (&site.home, site.store.empty_site("witnessed"));
+    let copy = |from: &str, to: &str| site.actum("a", &format!("copy {from} {to}")).ok();
+    copy(&site.location, "actum-log-copy");
+    let witness = Witness::following(&site.actum("a", "fingerprint --vkey").ok().out, "w.example");
+    let url = authority(home, "tsa", "ec -pkeyopt ec_paramgen_curve:P-256", "sha256");
+    home.write("policy", witness.alone());
+    let trust = site.log("a").fingerprint().unwrap();
+    let verify = |it: &str| {
+        home.actum(&format!("verify {it} --trust {trust} --policy policy --tsa-cert tsa.pem"))
+    };
+    verify(&site.location).exits(1).says("quorum");
+    for amount in [1, 2] {
+        site.log("a").append(refund(amount)).unwrap();
+        site.actum("a", &format!("cosign --policy policy --tsa-url {url}")).ok();
+        copy(&site.location, "actum-log-copy");
+    }
+    copy("actum-log-copy", &second.location);
+    for place in [&site.location, "actum-log-copy", &second.location] {
+        verify(place).ok().says("0 to 2 are witnessed").says("0 to 1 existed by");
+    }
 }
 
 fn a_copy_resumes_and_verifies(site: &Site) {
