@@ -3,6 +3,7 @@
 use super::Address;
 use crate::{Fingerprint, Result};
 
+#[cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "only the database reads tags"))]
 pub struct KeyRow {
     /// No two of a stream's rows have the same.
     pub slot: Vec<u8>,

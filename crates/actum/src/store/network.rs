@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 /// How long one request may take, and how long connecting may.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long retrying may go on: a request that timed out gets one more try.
+const RETRYING: Duration = Duration::from_secs(45);
 const TRIES: u32 = 7;
 
 struct Unpark(Thread);
@@ -43,7 +45,7 @@ pub fn retry<T, E>(
     let (began, mut tries) = (Instant::now(), 0);
     loop {
         match request(tries > 0) {
-            Err(error) if passing(&error) && tries + 1 < TRIES && began.elapsed() < TIMEOUT => {}
+            Err(error) if passing(&error) && tries + 1 < TRIES && began.elapsed() < RETRYING => {}
             result => return result,
         }
         // A first failure is usually an idle connection that the server has closed.

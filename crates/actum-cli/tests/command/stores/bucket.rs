@@ -6,7 +6,7 @@ use std::thread;
 
 use actum::{Code, Intent, Options, Verdict};
 
-use super::proxy::{Fault, is_commit};
+use super::proxy::Fault;
 use super::services::{PASSWORD, USER, until};
 use super::site::{Store, decisions, fails, intent, refund};
 
@@ -85,6 +85,8 @@ fn packs_leave_no_hole_and_free_no_position() {
     slow.init().unwrap();
 
     let released = Arc::new(AtomicBool::new(false));
+    // The whole request waits: once it has the headers, MinIO makes other PUTs of the name wait too.
+    let is_commit = |text: &str| text.starts_with("PUT ") && text.contains("/commits/");
     let is_held = site.proxy.befall(is_commit, &[Fault::Hold(released.clone())]);
     let late = thread::scope(|scope| {
         let late = scope.spawn(|| slow.append(intent("late", "c_1")).unwrap());
