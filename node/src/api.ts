@@ -9,6 +9,7 @@ import { DefaultLog, Log } from "./log.js";
 import { native } from "./native.js";
 import type { OpenOptions, Path } from "./options.js";
 
+export type { AdapterOptions, Framework, Instrumentation } from "./adapters/index.js";
 export { Call } from "./decision.js";
 export {
   ActumError as Error,
@@ -54,6 +55,10 @@ export const configure: DefaultLog["configure"] = log.configure.bind(log);
 export const tool: Log["tool"] = log.tool.bind(log);
 export const session: Log["session"] = log.session.bind(log);
 export const decision: Log["decision"] = log.decision.bind(log);
+export const wrapClient: Log["wrapClient"] = log.wrapClient.bind(log);
+export const wrapClaudeOptions: Log["wrapClaudeOptions"] = log.wrapClaudeOptions.bind(log);
+export const wrapAiOptions: Log["wrapAiOptions"] = log.wrapAiOptions.bind(log);
+export const instrument: Log["instrument"] = log.instrument.bind(log);
 export const note: Log["note"] = log.note.bind(log);
 export const modelCall: Log["modelCall"] = log.modelCall.bind(log);
 export const event: Log["event"] = log.event.bind(log);

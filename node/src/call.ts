@@ -5,7 +5,7 @@ import { types } from "node:util";
 import { only, reported, text } from "./convert.js";
 import { ActumError, ApprovalRequired, fromFault, Refused, warn } from "./errors.js";
 import { native, type Tool } from "./native.js";
-import type { FinishOptions, Status } from "./options.js";
+import type { Approvals, FinishOptions, Status } from "./options.js";
 import { type Entered, listen, newTicket } from "./port.js";
 import { type Circumstances, forDraft, ofCall, type Scope, type Stream, storage } from "./scope.js";
 import { spell, spellIfAny, typeName } from "./values.js";
@@ -19,6 +19,8 @@ export interface Intent {
   circumstances?: Circumstances;
   details?: object;
   signal?: AbortSignal;
+  /** Called if it is held for approval, and so may be tried again. */
+  held?: () => void;
 }
 
 /** Copies a call's values afresh, so that an approval covers what would really run. */
@@ -88,11 +90,15 @@ export class Running {
     if (native.countItem(this.ticket)) native.keepItem(this.ticket, spell(item));
   }
 
-  threw(thrown: unknown): Ending {
+  threw(thrown: unknown, approvals?: Approvals): Ending {
     const [errorType, error] = described(thrown);
     const isAborted = errorType === "AbortError" || this.#signal?.aborted;
     const isRefusal = types.isNativeError(thrown) && thrown instanceof Refused;
-    return finished(isRefusal ? "refused" : isAborted ? "unknown" : "failed", { error, errorType });
+    return finished(isRefusal ? "refused" : isAborted ? "unknown" : "failed", {
+      error,
+      errorType,
+      approvals,
+    });
   }
 
   /** If the outcome cannot be written it is retried, and nothing is thrown. */
@@ -203,6 +209,7 @@ export function beginSync(prepare: Prepare, patience: number): Running {
     try {
       return new Running(ticket, JSON.parse(send(ticket, true, intent, wait?.request)), intent);
     } catch (error) {
+      if (error instanceof ApprovalRequired) intent.held?.();
       wait ??= new Wait(patience);
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, wait.after(error));
     }
@@ -223,6 +230,7 @@ export async function begin(prepare: Prepare, patience: number): Promise<Running
         );
       });
     } catch (error) {
+      if (error instanceof ApprovalRequired) intent.held?.();
       wait ??= new Wait(patience);
       await sleep(wait.after(error), null, { signal }).catch(() => signal?.throwIfAborted());
       continue;

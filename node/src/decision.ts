@@ -15,8 +15,9 @@ import {
   text,
 } from "./convert.js";
 import { BadInput, Conflict } from "./errors.js";
-import { native } from "./native.js";
+import { native, type Tool } from "./native.js";
 import type { DecisionOptions, FinishOptions, Status } from "./options.js";
+import { linked } from "./requests.js";
 import type { Envelope } from "./results.js";
 import { current, inner, type Stream, storage } from "./scope.js";
 import { members, spellNamed } from "./values.js";
@@ -42,11 +43,17 @@ export class Call {
   #running: Running | undefined;
 
   /** @internal */
-  constructor(stream: () => Stream, action: string, args: object, options: DecisionOptions) {
+  constructor(
+    stream: () => Stream,
+    action: string,
+    args: object,
+    options: DecisionOptions,
+    adapted?: { tool?: Tool },
+  ) {
     const { signal, resumes, parent, claimedTime } = only(options, OPTIONS);
     requireObject(args, "a decision's arguments");
     const about = { action: text(action), policy: text(options.policy) };
-    const tool = native.tool(JSON.stringify(about), handling(options));
+    const tool = adapted?.tool ?? native.tool(JSON.stringify(about), handling(options));
     const actors = {
       agent: text(options.agent),
       session: text(options.session),
@@ -70,8 +77,11 @@ export class Call {
     };
     this.#wait = patience(options.wait);
     this.#prepare = () => {
-      const [scope, spelt] = [inner(current(), actors), spellNamed(members(args))];
-      return { stream: stream(), tool, scope, args: spelt, circumstances, details, signal };
+      const [scope, named] = [inner(current(), actors), members(args)];
+      const own = { args: spellNamed(named), circumstances, details, signal };
+      const intent = { stream: stream(), tool, scope, ...own };
+      const isPlaced = adapted || options.afterwards || details.callId !== undefined;
+      return isPlaced ? intent : linked(intent, [action], named);
     };
   }
 
@@ -117,8 +127,8 @@ export class Call {
   }
 
   /** Finishes it as a tool that threw `error` would be. */
-  async fail(error: unknown): Promise<void> {
-    await this.#begun().end(this.#begun().threw(error));
+  async fail(error: unknown, options: Pick<FinishOptions, "approvals"> = {}): Promise<void> {
+    await this.#begun().end(this.#begun().threw(error, options.approvals));
   }
 
   /** As `fail`, blocking the thread. */

@@ -3,6 +3,7 @@
 import { writeFile } from "node:fs/promises";
 import { basename, extname } from "node:path";
 import { filter, HANDLING, handling, listed, micros, only, path, ref, text } from "./convert.js";
+import type { AdapterOptions, Framework, Instrumentation } from "./adapters/index.js";
 import { Call } from "./decision.js";
 import { BadInput } from "./errors.js";
 import { native } from "./native.js";
@@ -72,6 +73,9 @@ function openStream(location: Path | undefined, options: OpenOptions): Opened {
   return { handle, place: native.place(handle), places: { keys, cache, token } };
 }
 
+/** Loaded when first used. */
+const adapters = (): typeof import("./adapters/index.js") => require("./adapters/index.js");
+
 const LATER = Symbol();
 
 /** One stream. Any number of logs, threads and processes may write to it at once. */
@@ -114,6 +118,31 @@ export class Log extends Notes {
   /** A decision that is not a wrapped function's. Nothing is recorded until it begins. */
   decision(action: string, args: object = {}, options: DecisionOptions = {}): Call {
     return new Call(() => this.stream(), action, args, options);
+  }
+
+  /** Records an Anthropic or OpenAI client's model calls and tool runners, and returns it. */
+  wrapClient<T extends object>(client: T, options?: AdapterOptions): T {
+    adapters().wrapClient(client, this.#adapter(options));
+    return client;
+  }
+
+  /** A copy of the Claude Agent SDK's options with which every tool call is recorded. */
+  wrapClaudeOptions<T extends object>(given: T, options?: Pick<AdapterOptions, "agent">): T {
+    return adapters().wrapClaudeOptions(given, this.#adapter(options));
+  }
+
+  /** A copy of the options of the AI SDK's `generateText`, `streamText` or agent, that records. */
+  wrapAiOptions<T extends object>(given: T, options?: AdapterOptions): T {
+    return adapters().wrapAiOptions(given, this.#adapter(options));
+  }
+
+  /** Records every agent of a framework in this thread, until the result's `undo`. */
+  instrument(framework: Framework, options?: AdapterOptions): Instrumentation {
+    return adapters().instrument(framework, this.#adapter(options));
+  }
+
+  #adapter(options?: AdapterOptions) {
+    return new (adapters().Adapter)(this, () => this.stream(), options);
   }
 
   /** Waits until everything recorded so far is durable. */

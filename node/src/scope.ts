@@ -75,7 +75,7 @@ interface OpenTelemetry {
   };
 }
 
-function currentSpan(): Actors | undefined {
+export function currentSpan(): Actors | undefined {
   const api = (globalThis as { [OTEL]?: OpenTelemetry })[OTEL];
   const span = api?.context?.active().getValue(OTEL_SPAN)?.spanContext();
   return span && /[^0]/.test(span.traceId) ? { trace: span.traceId, span: span.spanId } : undefined;

@@ -8,6 +8,7 @@ import { iterate, iterateAsync } from "./generator.js";
 import { native } from "./native.js";
 import type { ToolOptions } from "./options.js";
 import { binder } from "./params.js";
+import { claim, linked, register, type Wrapped } from "./requests.js";
 import { current, type Stream } from "./scope.js";
 import { spellNamed } from "./values.js";
 
@@ -33,16 +34,30 @@ export function wrap(work: Work, options: ToolOptions, stream: () => Stream): Wo
   const bind = binder(action, params, native.templateNames(tool));
   if (typeof inputs !== "function") pinned(inputs);
 
+  const names = [action, work.name].filter(Boolean);
   const prepare: Prepare = (args) => {
     const { named, signal } = bind(args);
     const details = (id || inputs) && {
       id: text(id?.(...args)),
       inputs: pinned(typeof inputs === "function" ? inputs(...args) : inputs),
     };
-    return { stream: stream(), tool, scope: current(), args: spellNamed(named), details, signal };
+    const own = { args: spellNamed(named), details, signal };
+    return linked({ stream: stream(), tool, scope: current(), ...own }, names, named);
+  };
+  const wrapped: Wrapped = {
+    ...{ stream, action, tool, params, wait: options.wait },
+    settings: JSON.stringify([about, params, handling(options)]),
+    named: (args) => bind(args).named,
+    details:
+      (id || inputs) &&
+      ((args) => ({
+        id: text(id?.(...args)),
+        inputs: typeof inputs === "function" ? inputs(...args) : inputs,
+      })),
   };
   const kind = kindOf(work) ?? (options.async && "AsyncFunction");
-  const wrapper = ofKind(kind, work, prepare, patience(options.wait));
+  const wrapper = ofKind(kind, work, prepare, patience(options.wait), wrapped);
+  register(wrapper, names, wrapped);
   // Frameworks read a tool's name and arity, and keep schemas and descriptions on it.
   return Object.defineProperties(Object.assign(wrapper, work), {
     name: { value: work.name || action },
@@ -50,10 +65,12 @@ export function wrap(work: Work, options: ToolOptions, stream: () => Stream): Wo
   });
 }
 
-function ofKind(kind: unknown, work: Work, prepare: Prepare, wait: number): Work {
+function ofKind(kind: unknown, work: Work, prepare: Prepare, wait: number, wrapped: Wrapped): Work {
   switch (kind) {
     case "AsyncFunction":
       return async function (...args) {
+        const offer = claim(wrapped, args);
+        if (offer) return await offer.join(() => work.apply(this, args));
         const call = await begin(() => prepare(args), wait);
         return await call.complete(() => work.apply(this, args));
       };
@@ -64,11 +81,14 @@ function ofKind(kind: unknown, work: Work, prepare: Prepare, wait: number): Work
       };
     case "AsyncGeneratorFunction":
       return async function* (...args) {
+        if (claim(wrapped, args)) return yield* work.apply(this, args) as AsyncGenerator;
         const call = await begin(() => prepare(args), wait);
         return yield* iterateAsync(call, () => work.apply(this, args) as AsyncGenerator);
       };
     default:
       return function (...args) {
+        const offer = claim(wrapped, args);
+        if (offer) return offer.join(() => work.apply(this, args));
         const call = beginSync(() => prepare(args), wait);
         const result = call.attempt(() => work.apply(this, args));
         if (!types.isGeneratorObject(result)) return call.conclude(result);

@@ -1,0 +1,349 @@
+/**
+ * The OpenAI Agents SDK.
+ *
+ * Its hooks are not awaited, and see neither exceptions, rejections nor nested agents' tools. So this
+ * guards each tool, handoff and model as a run comes to it.
+ */
+
+import { AsyncLocalStorage } from "node:async_hooks";
+import { randomUUID } from "node:crypto";
+import { join } from "node:path";
+import {
+  type Adapter,
+  Attempt,
+  argumentsOf,
+  type Circumstances,
+  Declined,
+  denied,
+  ended,
+  type Foreign,
+  failed,
+  type Run,
+  refusalText,
+  returned,
+  type ToolCall,
+  warnOf,
+} from "./pairing.js";
+import { type Around, around, bare, load, locate, Slot, unsupported } from "./patching.js";
+import { type Asked, record, UNFINISHED } from "./replies.js";
+
+/** The SDK does not say who answered. */
+const APPROVER = "openai-agents-approval";
+
+export const slot = new Slot<Adapter>(() => {
+  const folder = locate("@openai/agents-core", ["@openai/agents"]);
+  // `import` and `require` each have a copy of it. Its index is not loaded, as that sets up tracing.
+  for (const ending of ["mjs", "js"]) install((name) => load(join(folder, `${name}.${ending}`)));
+});
+
+const runs = new AsyncLocalStorage<AgentRun | undefined>();
+/** The function tool's call that is running here. */
+const running = new AsyncLocalStorage<Attempt | undefined>();
+/** The rejections that have been recorded, for each run's context. A resumption meets them again. */
+const rejections = new WeakMap<object, Set<string>>();
+
+/** One call of `Runner.run`. */
+class AgentRun {
+  /** The calls that were asked for, by id. */
+  readonly calls = new Map<string, ToolCall>();
+  readonly approved = new Set<string>();
+  /** Entries that were begun where they could not be awaited. */
+  readonly writes: Promise<void>[] = [];
+  readonly #id = `run_${randomUUID().replaceAll("-", "")}`;
+
+  constructor(
+    readonly adapter: Adapter,
+    private readonly tracing: Foreign,
+    private readonly group: string | undefined,
+    public agent: Foreign,
+  ) {}
+
+  get names(): Run {
+    const [trace, agent] = [this.tracing.getCurrentTrace(), this.agent?.name];
+    if (!trace || trace.traceId === "no-op") return { session: this.group ?? this.#id, agent };
+    const session = this.group ?? trace.groupId ?? trace.traceId;
+    return { session, trace: trace.traceId, span: this.tracing.getCurrentSpan()?.spanId, agent };
+  }
+
+  attempt(call: ToolCall, about: Circumstances = {}): Attempt {
+    const approvals = call.id && this.approved.has(call.id) ? { [APPROVER]: true } : undefined;
+    const attempt = new Attempt(this.adapter, this.names, call, { approvals, ...about });
+    if (call.id) this.calls.delete(call.id);
+    return attempt;
+  }
+
+  /** For the calls whose functions are not told their id. */
+  idOf(fits: (call: ToolCall) => boolean): string | undefined {
+    return [...this.calls.values()].findLast(fits)?.id;
+  }
+
+  expect(items: Foreign[]): Asked[] {
+    const calls = items.flatMap(described);
+    for (const call of calls) if (call.id && !call.ending) this.calls.set(call.id, call);
+    return calls;
+  }
+
+  answered(context: object, id: string, answer: unknown): void {
+    if (answer === true) this.approved.add(id);
+    const [call, seen] = [this.calls.get(id), rejections.get(context) ?? new Set<string>()];
+    if (answer !== false || !call || seen.has(id)) return;
+    rejections.set(context, seen.add(id));
+    const attempt = this.attempt(call, { approvals: { [APPROVER]: false } });
+    this.writes.push(attempt.end(denied("it was rejected when approval was asked for")));
+  }
+
+  async settle(): Promise<void> {
+    await Promise.all(this.writes.splice(0));
+  }
+
+  async replied(model: unknown, request: Foreign, response: Foreign): Promise<void> {
+    const { output, usage } = response;
+    const call = {
+      model: typeof model === "string" ? model : undefined,
+      prompt: { instructions: request.systemInstructions, input: request.input },
+      response: { output },
+      id: response.responseId ?? response.id,
+      usage: { input_tokens: usage?.inputTokens, output_tokens: usage?.outputTokens },
+    };
+    await record(this.adapter, this.names, call, this.expect(output));
+  }
+
+  /** Notes the guardrail that ended the run, if one did. */
+  threw(error: Foreign): void {
+    const kind = /^(\w+putGuardrail)TripwireTriggered$/.exec(error?.constructor?.name)?.[1];
+    if (kind && !kind.startsWith("Tool")) this.refusedBy(error.result?.guardrail?.name, kind);
+  }
+
+  refusedBy(guardrail: string, kind: string, more?: object): void {
+    this.adapter.event(this.names, "guardrail_refusal", { guardrail, kind, ...more });
+  }
+}
+
+/** The call that an item of the SDK's protocol makes, if it makes one. */
+function described(item: Foreign): Asked[] {
+  if (!item?.type?.endsWith("_call")) return [];
+  const { type, status, providerData: data } = item;
+  const given = item.arguments ?? item.action ?? item.operation ?? data?.arguments ?? data?.action;
+  const id = item.callId ?? item.id;
+  if (type !== "hosted_tool_call") {
+    return [{ id, name: item.name ?? type.replace(/_call$/, ""), args: argumentsOf(given ?? {}) }];
+  }
+  // Listing a server's tools, and asking for approval, are items of this type too.
+  if (!(data?.type ?? item.name).endsWith("_call")) return [];
+  const ending =
+    status === "failed" || data?.error
+      ? failed(data?.error)
+      : (status ?? "completed") === "completed"
+        ? returned(item.output)
+        : UNFINISHED;
+  const name = data?.name ?? item.name.replace(/_call$/, "");
+  return [{ id, name, args: argumentsOf(given ?? {}), ending }];
+}
+
+/** Puts `wrapper` around a method, once. Outside a recorded run it stands aside. */
+function guard(
+  owner: Foreign,
+  key: string,
+  wrapper: (run: AgentRun, ...rest: Parameters<Around>) => unknown,
+): void {
+  if (bare(owner[key]) !== owner[key] && Object.hasOwn(owner, key)) return;
+  around(owner, key, (original, args, self) => {
+    const run = runs.getStore();
+    return run ? wrapper(run, original, args, self) : original(...args);
+  });
+}
+
+/** The private `WeakMap` whose `method` is called with the key that `look` is given. */
+function tableOf(
+  what: string,
+  method: "get" | "set",
+  look: (key: object) => void,
+): WeakMap<object, Foreign> {
+  const [original, key] = [WeakMap.prototype[method], {}];
+  let table: WeakMap<object, Foreign> | undefined;
+  WeakMap.prototype[method] = function (this: Foreign, ...args: unknown[]) {
+    if (args[0] === key) table ??= this;
+    return Reflect.apply(original, this, args);
+  };
+  try {
+    look(key);
+  } finally {
+    WeakMap.prototype[method] = original as Foreign;
+  }
+  if (table) return table;
+  throw unsupported(what);
+}
+
+function install(module: (name: string) => Foreign): void {
+  const [{ Runner }, { Agent }, { RunContext }] = ["run", "agent", "runContext"].map(module);
+  const [tools, tracing] = ["tool", "tracing/context"].map(module);
+
+  // `tool()` keeps the user's function in a closure, parses its input, and turns what it throws
+  // into text. These tables are the only places where the input and the exception can be seen.
+  const tables: Tables = {
+    parsers: tableOf("input parsers", "get", (invoke) =>
+      tools.prepareFunctionToolInput?.({ invoke }, ""),
+    ),
+    inputs: tableOf("prepared inputs", "set", (it) => tools.setFunctionToolPreparedInput?.(it, {})),
+  };
+  const { getInvalidToolOutputFailure } = module("toolOutputError");
+  const failures = tableOf("tool failures", "get", (it) => getInvalidToolOutputFailure?.(it));
+  failures.get = (thrown) => {
+    const attempt = running.getStore();
+    if (attempt) attempt.hidden ??= { thrown };
+    return WeakMap.prototype.get.call(failures, thrown);
+  };
+
+  around(Runner.prototype, "run", (original, args, { config }) => {
+    if (!slot.adapter) return runs.run(undefined, original, ...args);
+    const [agent, input] = args;
+    const run = new AgentRun(slot.adapter, tracing, config.groupId, input?._currentAgent ?? agent);
+    return running.run(undefined, () =>
+      runs.run(run, () => follow(run, config, input, () => original(...args))),
+    );
+  });
+  guard(Agent.prototype, "getEnabledHandoffs", async (_, original, args) => {
+    const handoffs = await original(...args);
+    for (const handoff of handoffs) guardHandoff(handoff);
+    return handoffs;
+  });
+  // A saved state is given its tools before its run starts, so they are guarded outside one too.
+  around(Agent.prototype, "getAllTools", async (original, args, agent) => {
+    const [found, run] = [await original(...args), runs.getStore()];
+    if (!slot.adapter && !run) return found;
+    if (run) run.agent = agent;
+    guardModel(agent.model);
+    for (const tool of found) guardTool(tool, tables);
+    return found;
+  });
+  guard(RunContext.prototype, "isToolApproved", (run, original, [call], context) => {
+    const answer = original(call);
+    run.answered(context, call.callId, answer);
+    return answer;
+  });
+  guard(RunContext.prototype, "_resolveToolInvocationApproval", (run, original, args, context) => {
+    const answer = original(...args);
+    run.answered(context, args[2].callId ?? args[2].id, answer);
+    return answer;
+  });
+}
+
+async function follow(run: AgentRun, config: Foreign, input: Foreign, start: () => Foreign) {
+  run.expect((input?.getInterruptions?.() ?? []).map((it: Foreign) => it.rawItem));
+  for (const { handoff } of input?._lastProcessedResponse?.handoffs ?? []) guardHandoff(handoff);
+  guardModel(config.model);
+  guard(config.modelProvider, "getModel", async (_, original, args) => {
+    const model = await original(...args);
+    guardModel(model, args[0]);
+    return model;
+  });
+  try {
+    const result = await start();
+    result.completed?.catch((error: unknown) => run.threw(error));
+    return result;
+  } catch (error) {
+    run.threw(error);
+    throw error;
+  } finally {
+    await run.settle();
+  }
+}
+
+/** Whether a model is answering here, so that one which delegates to another is recorded once. */
+const answering = new AsyncLocalStorage<AgentRun>();
+
+function guardModel(model: Foreign, given?: string): void {
+  if (typeof model?.getResponse !== "function") return;
+  const name = given ?? model._model;
+  guard(model, "getResponse", async (run, original, [request]) => {
+    if (answering.getStore() === run) return await original(request);
+    await run.settle();
+    const response = await answering.run(run, original, request);
+    await run.replied(name, request, response).catch(warnOf);
+    return response;
+  });
+  guard(model, "getStreamedResponse", async function* (run, original, [request]) {
+    await run.settle();
+    for await (const event of original(request)) {
+      if (event.type === "response_done")
+        await run.replied(name, request, event.response).catch(warnOf);
+      yield event;
+    }
+  });
+}
+
+function guardHandoff(handoff: Foreign): void {
+  guard(handoff, "onInvokeHandoff", async (run, original, [context, input]) => {
+    const name = handoff.toolName;
+    const call = { id: run.idOf((it) => it.name === name), name, args: argumentsOf(input) };
+    const work = (): Promise<Foreign> => original(context, input);
+    try {
+      run.agent = await run.attempt(call).run(work, (agent) => returned({ agent: agent.name }));
+      return run.agent;
+    } catch (error) {
+      // The SDK has no way for a handoff to fail and the run to go on.
+      throw error instanceof Declined ? error.cause : error;
+    }
+  });
+}
+
+interface Tables {
+  parsers: WeakMap<object, Foreign>;
+  inputs: WeakMap<object, Foreign>;
+}
+
+function guardTool(tool: Foreign, tables: Tables): void {
+  if (tool.type === "function") guardFunction(tool, tables);
+  const local = (owner: Foreign, key: string) =>
+    guard(owner, key, (run, original, args) => {
+      const id = run.idOf((it) => it.args === args[0]) ?? run.idOf((it) => it.name === tool.type);
+      const call = { id, name: tool.name, args: argumentsOf(args[0]) };
+      const judge = (it: Foreign) => (it?.status === "failed" ? failed(it.output) : returned(it));
+      return run.attempt(call).run(() => original(...args), judge);
+    });
+  if (tool.shell) local(tool.shell, "run");
+  if (tool.editor)
+    for (const key of ["createFile", "updateFile", "deleteFile"]) local(tool.editor, key);
+}
+
+function guardFunction(tool: Foreign, { parsers, inputs }: Tables): void {
+  const parser = parsers.get(tool.invoke);
+  const work = bare(tool.invoke);
+  guard(tool, "invoke", async (run, original, [context, text, details]) => {
+    const { callId: id, name = tool.name } = details?.toolCall ?? {};
+    const parsed = details && inputs.get(details)?.result;
+    const call = { id, name, args: argumentsOf(parsed?.success ? parsed.value : text) };
+    const attempt = run.attempt(call, { work, signal: details?.signal });
+    return await attempt
+      .run(() => running.run(attempt, original, context, text, details))
+      .catch((error) => {
+        // A tool with an output schema may return nothing else, so its own handler words the error.
+        if (!tool.outputSchema || !(error instanceof Declined)) return refusalText(error);
+        if (attempt.hidden || !tool.errorFunction) throw error.cause;
+        return tool.errorFunction(context, error, details);
+      });
+  });
+  if (parser) parsers.set(tool.invoke, parser);
+
+  const watch = (
+    guardrail: Foreign,
+    refused: (run: AgentRun, call: Asked, why: unknown) => unknown,
+  ) =>
+    guard(guardrail, "run", async (run, original, [data]) => {
+      const output = await original(data);
+      const { type = "allow", message } = output.behavior ?? {};
+      const why = message ?? `the guardrail ${guardrail.name} ended the run`;
+      if (type !== "allow") await refused(run, described(data.toolCall)[0] as Asked, why);
+      return output;
+    });
+  for (const guardrail of tool.inputGuardrails ?? []) {
+    watch(guardrail, (run, call, why) =>
+      run.attempt(call).end(ended("refused", "ToolInputGuardrail", why)),
+    );
+  }
+  for (const guardrail of tool.outputGuardrails ?? []) {
+    watch(guardrail, (run, call) =>
+      run.refusedBy(guardrail.name, "ToolOutputGuardrail", { call_id: call.id }),
+    );
+  }
+}
