@@ -1,4 +1,4 @@
-# Shared by ./test and benches/run. It needs Rust, Python 3.11 or later, Node 20 or later and, on Debian or Ubuntu, apt.
+# Shared by ./test and benches/run. It needs Rust, Python 3.11 or later, Node 22.12 or later (or micromamba) and, on Debian or Ubuntu, apt.
 
 step() { printf '\n== %s (%d s)\n' "$1" "$SECONDS"; }
 
@@ -23,12 +23,24 @@ need_stores() {
   local debian=(/usr/lib/postgresql/*/bin)
   PATH="$PATH:${debian[-1]}:$PWD/.tools/minio/bin"
   need_packages initdb:postgresql openssl:openssl curl:curl
-  command -v minio >/dev/null && return
+  command -v minio >/dev/null || from_conda minio minio-server minio
+}
+
+# Several agent frameworks need Node 22, and `instrument` needs 22.12.
+need_node() {
+  PATH="$PWD/.tools/node/bin:$PATH"
+  node -e 'process.exit(+!(parseInt(process.versions.node) >= 22 && process.features.require_module))' 2>/dev/null ||
+    from_conda node nodejs=22 "Node 22.12 or later"
+  hash -r
+}
+
+# Installs conda-forge's package $2 in .tools/$1. People know it as $3.
+from_conda() {
   if ! command -v micromamba >/dev/null; then
-    echo "Put minio on PATH, or install micromamba to have it fetched, and run this again" >&2
+    echo "Put $3 on PATH, or install micromamba to have it fetched, and run this again" >&2
     return 1
   fi
-  micromamba create --yes --quiet --prefix "$PWD/.tools/minio" --channel conda-forge minio-server >/dev/null
+  micromamba create --yes --quiet --prefix "$PWD/.tools/$1" --channel conda-forge "$2" >/dev/null
 }
 
 # Makes and enters the virtual environment $1, and installs the other arguments in it.
