@@ -16,6 +16,7 @@ SECTIONS = [
     "authority",
     "proxy",
     "adapters",
+    "adapters_typescript",
     "viewer",
     "server",
     "interop",

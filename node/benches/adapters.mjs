@@ -31,11 +31,9 @@ async function measure(name, plain, adapted) {
       times[at].push((performance.now() - start) / 1000);
     }
   }
-  const recorded = await actum
-    .query({ where: `call_id == "${name} ${CALLS - 1}"`, status: "ok" })
-    .toArray();
-  if (recorded.length !== 1)
-    throw new Error(`${name} recorded ${recorded.length} of its last call`);
+  const [last] = await actum.query({ newestFirst: true, limit: 1 }).toArray();
+  if (last.callId !== `${name} ${CALLS - 1}` || last.status !== "ok")
+    throw new Error(`the adapter for ${name} did not record its last call`);
   const [decision, without, within] = times.map((it) => it.sort((a, b) => a - b)[CALLS >> 1]);
   results[name] = [within - without - decision, decision];
 }

@@ -2,8 +2,8 @@
 
 import { writeFile } from "node:fs/promises";
 import { basename, extname } from "node:path";
-import { filter, HANDLING, handling, listed, micros, only, path, ref, text } from "./convert.js";
 import type { AdapterOptions, Framework, Instrumentation } from "./adapters/index.js";
+import { filter, HANDLING, handling, listed, micros, only, path, ref, text } from "./convert.js";
 import { Call } from "./decision.js";
 import { BadInput } from "./errors.js";
 import { native } from "./native.js";

@@ -1,8 +1,11 @@
 /** What is particular to each framework. */
 
+// First, since the frameworks read the environment as they load.
+import "./adapters/offline.mjs";
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
 import { test } from "node:test";
+import { fileURLToPath } from "node:url";
 import { betaZodTool } from "@anthropic-ai/sdk/helpers/beta/zod";
 import { Command, interrupt, MemorySaver } from "@langchain/langgraph";
 import * as agents from "@openai/agents";
@@ -25,7 +28,7 @@ import {
   schema,
 } from "./adapters/agents.mjs";
 import { type Json, scripted, use } from "./adapters/scripted-model.mjs";
-import { all, column, entries, only } from "./support.mjs";
+import { all, column, entries, node, only } from "./support.mjs";
 
 const ASKED = { customer: "c_81", amount: 42 };
 const CALL = use("call_0", "refund", ASKED);
@@ -118,7 +121,7 @@ test("a stream that is closed early is recorded as incomplete, and prompts can b
     await claude(url).messages.create(toAnthropic);
   });
   const [cut, whole] = (await fieldsOf("model_call")).map((it) => JSON.stringify(it));
-  assert.match(cut as string, /"complete":false/);
+  assert.match(cut as string, /"data.complete":false/);
   assert.doesNotMatch(cut as string, /"go"/);
   assert.match(whole as string, /"go"/);
 });
@@ -165,7 +168,7 @@ for (const [name, [turn, id, ask]] of Object.entries(PROVIDERS)) {
 }
 
 test("Anthropic: a thread's runner and tools added later are guarded", async (t) => {
-  const { url, told } = await scripted(t, [CALL], [use("call_1", "later", ASKED)]);
+  const { url, told } = await scripted(t, [CALL, use("call_1", "later", ASKED)]);
   const tool = (name: string) => betaZodTool({ ...about, name, inputSchema: schema, run: refund });
   const params = { ...request, max_tokens: 9, tools: [tool("refund")] };
   const runner = claude(url).withOptions({}).beta.messages.thread(params).fork().toolRunner();
@@ -242,7 +245,7 @@ test("Agents SDK: guardrails' refusals are recorded", async (t) => {
   const { status, error, args } = await only();
   assert.deepEqual([status, error, args], ["refused", "not today", ASKED]);
   assert.match(model.told("call_0"), /not today/);
-  assert.match(JSON.stringify(await fieldsOf("event")), /"guardrail":"tone"/);
+  assert.match(JSON.stringify(await fieldsOf("event")), /"data.guardrail":"tone"/);
 });
 
 test("Agents SDK: the rules judge the input as parsed, which is parsed once", async (t) => {
@@ -295,6 +298,30 @@ test("Agents SDK: shell and patch calls are held to the rules", async (t) => {
   assert.match(model.told("pwd"), /Actum did not run/);
 });
 
+test("Agents SDK: the actions of a computer made for the run are held to the rules", async (t) => {
+  fs.writeFileSync("actum.toml", "[actions.computer]\nrequire = [\"args.text != 'no'\"]\n");
+  instrument(t, "openai-agents");
+  const call = { type: "computer_call", status: "completed", pending_safety_checks: [] };
+  const turn = (text: string) => [
+    { ...call, id: text, call_id: text, action: { type: "type", text } },
+  ];
+  const { url } = await scripted(t, turn("yes"), turn("no"));
+  const typed: string[] = [];
+  const idle = ["click", "doubleClick", "drag", "keypress", "move", "scroll", "wait"];
+  const computer = (): Json => ({
+    ...Object.fromEntries(idle.map((it) => [it, () => {}])),
+    type: (text: string) => typed.push(text),
+    screenshot: () => "AA==",
+  });
+  const tools = [agents.computerTool({ computer })];
+  await agentsRunner(url).run(new agents.Agent({ name: "a", tools }), "go");
+  assert.deepEqual(typed, ["yes"]);
+  assert.deepEqual(
+    (await all()).map((it) => `${it.callId} ${it.status}`),
+    ["yes ok", "no refused"],
+  );
+});
+
 test("Agents SDK: after `undo` nothing is recorded", async (t) => {
   const { undo } = actum.instrument("openai-agents");
   const [agent, model] = [
@@ -323,6 +350,13 @@ test("LangGraph: an interrupt pauses a call, and the next try resumes it", async
     ["paused", "answered yes", first?.seq],
   );
   assert.notEqual(first?.trace, second?.trace);
+});
+
+test("LangGraph: a pause is linked to its resumption by another process", async () => {
+  const script = fileURLToPath(new URL("adapters/pausing.mjs", import.meta.url));
+  for (const _ of ["pause", "resume"]) node([script]);
+  const [first, second] = await all();
+  assert.deepEqual([first?.status, second?.status, second?.resumes], ["paused", "ok", first?.seq]);
 });
 
 test("LangChain: only the calls that a person was asked about are approved", async (t) => {

@@ -8,6 +8,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import {
   type Adapter,
   Attempt,
@@ -44,11 +45,12 @@ const rejections = new WeakMap<object, Set<string>>();
 
 /** One call of `Runner.run`. */
 class AgentRun {
-  /** The calls that were asked for, by id. */
+  /** The calls that the latest turn asked for, by id. */
   readonly calls = new Map<string, ToolCall>();
   readonly approved = new Set<string>();
   /** Entries that were begun where they could not be awaited. */
   readonly writes: Promise<void>[] = [];
+  #trace: Foreign;
   readonly #id = `run_${randomUUID().replaceAll("-", "")}`;
 
   constructor(
@@ -60,25 +62,26 @@ class AgentRun {
 
   get names(): Run {
     const [trace, agent] = [this.tracing.getCurrentTrace(), this.agent?.name];
-    if (!trace || trace.traceId === "no-op") return { session: this.group ?? this.#id, agent };
-    const session = this.group ?? trace.groupId ?? trace.traceId;
-    return { session, trace: trace.traceId, span: this.tracing.getCurrentSpan()?.spanId, agent };
+    // The run's trace has ended by the time its error is seen, so it is remembered.
+    if (trace && trace.traceId !== "no-op") this.#trace = trace;
+    const { groupId, traceId } = this.#trace ?? {};
+    const span = traceId && this.tracing.getCurrentSpan()?.spanId;
+    return { session: this.group ?? groupId ?? traceId ?? this.#id, trace: traceId, span, agent };
   }
 
   attempt(call: ToolCall, about: Circumstances = {}): Attempt {
     const approvals = call.id && this.approved.has(call.id) ? { [APPROVER]: true } : undefined;
-    const attempt = new Attempt(this.adapter, this.names, call, { approvals, ...about });
-    if (call.id) this.calls.delete(call.id);
-    return attempt;
+    return new Attempt(this.adapter, this.names, call, { approvals, ...about });
   }
 
   /** For the calls whose functions are not told their id. */
   idOf(fits: (call: ToolCall) => boolean): string | undefined {
-    return [...this.calls.values()].findLast(fits)?.id;
+    return [...this.calls.values()].find(fits)?.id;
   }
 
   expect(items: Foreign[]): Asked[] {
     const calls = items.flatMap(described);
+    this.calls.clear();
     for (const call of calls) if (call.id && !call.ending) this.calls.set(call.id, call);
     return calls;
   }
@@ -229,7 +232,7 @@ function install(module: (name: string) => Foreign): void {
 }
 
 async function follow(run: AgentRun, config: Foreign, input: Foreign, start: () => Foreign) {
-  run.expect((input?.getInterruptions?.() ?? []).map((it: Foreign) => it.rawItem));
+  run.expect(input?._lastTurnResponse?.output ?? []);
   for (const { handoff } of input?._lastProcessedResponse?.handoffs ?? []) guardHandoff(handoff);
   guardModel(config.model);
   guard(config.modelProvider, "getModel", async (_, original, args) => {
@@ -296,14 +299,44 @@ function guardTool(tool: Foreign, tables: Tables): void {
   if (tool.type === "function") guardFunction(tool, tables);
   const local = (owner: Foreign, key: string) =>
     guard(owner, key, (run, original, args) => {
-      const id = run.idOf((it) => it.args === args[0]) ?? run.idOf((it) => it.name === tool.type);
+      const id = run.idOf((it) => isDeepStrictEqual(it.args, args[0]));
       const call = { id, name: tool.name, args: argumentsOf(args[0]) };
       const judge = (it: Foreign) => (it?.status === "failed" ? failed(it.output) : returned(it));
       return run.attempt(call).run(() => original(...args), judge);
     });
+  if (tool.type === "computer") guardComputer(tool);
   if (tool.shell) local(tool.shell, "run");
   if (tool.editor)
     for (const key of ["createFile", "updateFile", "deleteFile"]) local(tool.editor, key);
+}
+
+/** A computer's methods that act, and their parameters. Screenshots are not kept. */
+const ACTIONS = {
+  click: ["x", "y", "button"],
+  doubleClick: ["x", "y"],
+  drag: ["path"],
+  keypress: ["keys"],
+  move: ["x", "y"],
+  scroll: ["x", "y", "scroll_x", "scroll_y"],
+  type: ["text"],
+};
+
+/** A tool may make a computer for each run, which the SDK then sets as its `computer`. */
+function guardComputer(tool: Foreign): void {
+  let computer: Foreign;
+  const set = (given: Foreign) => {
+    computer = given;
+    for (const [method, names] of Object.entries(ACTIONS).filter(([it]) => given?.[it])) {
+      guard(given, method, (run, original, values) => {
+        const type = method.replace("Click", "_click");
+        const args = { type, ...Object.fromEntries(names.map((it, at) => [it, values[at]])) };
+        const id = run.idOf((it) => it.name === "computer");
+        return run.attempt({ id, name: "computer", args }).run(() => original(...values));
+      });
+    }
+  };
+  set(tool.computer);
+  Object.defineProperty(tool, "computer", { get: () => computer, set });
 }
 
 function guardFunction(tool: Foreign, { parsers, inputs }: Tables): void {

@@ -1,5 +1,7 @@
 /** The same agent in each framework: one tool, `refund`, and the one line that records it. */
 
+// First, since the frameworks read the environment as they load.
+import "./offline.mjs";
 import type { TestContext } from "node:test";
 import { createAnthropic } from "@ai-sdk/anthropic";
 import * as claude from "@anthropic-ai/claude-agent-sdk";
