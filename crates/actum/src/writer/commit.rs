@@ -289,6 +289,7 @@ impl<'a> Commit<'a> {
     /// Saves a snapshot if one is due, so that the next writer has little to replay.
     pub(super) fn save_derived(&mut self) -> Result<()> {
         self.tail.destroy_erased_keys(&mut self.turn)?;
+        self.tail.asked.keep_live(&self.tail.catalog.approvals);
         self.tail.vault.save_if_due()?;
         if !self.tail.catalog.is_due() {
             return Ok(());
@@ -309,6 +310,8 @@ impl<'a> Commit<'a> {
             self.tail.catalog.take_back(mark);
         }
         self.tail.rules = None;
+        let kept = self.tail.catalog.len();
+        self.tail.asked.digests.retain(|seq, _| *seq < kept);
         self.tail.chores |= self.gap.is_some();
         (self.tail, self.turn, self.memory)
     }

@@ -1,6 +1,7 @@
 //! The write path: `queue` gathers callers, `tail` authenticates the stream, `place` turns drafts
 //! into entries, and `commit` seals them and makes them durable.
 
+mod asked;
 mod commit;
 mod create;
 pub mod gap;

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use actum_core::Handle;
 use actum_core::entry::{Call, Context, Entry, Erasure, Intent, Kind, Outcome, Request};
 use actum_core::fields::{Fields, Seed};
+use actum_core::{Handle, Hash};
 
 use super::Ack;
 use super::commit::{Body, Commit};
@@ -13,6 +13,9 @@ use crate::draft::prepare::Prepared;
 use crate::keys::{Label, Secret, Vault};
 use crate::rules::{Needed, Rules, Ruling};
 use crate::{Code, Error, Ref, Result, Status, Text, Time, Value};
+
+/// How many live requests one agent may have.
+const MAX_REQUESTS: usize = 10_000;
 
 type Subject = Option<(Handle, Secret)>;
 
@@ -271,6 +274,11 @@ impl Commit<'_> {
                 );
                 return Err(Error::new(Code::BadApproval, message));
             }
+            None if self.requests_of(&intent.call.context.agent) >= MAX_REQUESTS => {
+                let reason =
+                    "this agent has 10,000 requests for approval; some must lapse or be used first";
+                return self.refuse(draft, intent, body, &needed.rule, reason);
+            }
             None => {
                 let expires = Time::from_micros(self.now.micros().saturating_add(needed.lifetime));
                 let request = Request {
@@ -293,23 +301,36 @@ impl Commit<'_> {
 
     /// The live request for exactly this call on these terms, with the seed of its body.
     fn find_request(
-        &self,
+        &mut self,
         call: &Call,
         body: Body<'_>,
         needed: &Needed,
     ) -> Result<Option<(u64, Seed)>> {
+        let digest = |fields: &Fields| Hash::of(&[fields.as_bytes()]);
+        let (wanted, mut found) = (body.fields.map(digest), None);
+        let mut known = std::mem::take(&mut self.tail.asked.digests);
         for (seq, live) in self.tail.catalog.approvals.requests() {
             let asked = &live.request;
-            if live.asks_for(call, body.subject.map(|(handle, _)| *handle))
+            if known.get(seq).is_none_or(|it| Some(*it) == wanted)
+                && live.asks_for(call, body.subject.map(|(handle, _)| *handle))
                 && self.now < asked.expires
                 && (&asked.approvers, asked.quorum) == (&needed.by, needed.quorum)
                 && let Some((seed, fields)) = self.values_of(*seq)?
-                && Some(&fields) == body.fields
             {
-                return Ok(Some((*seq, seed)));
+                known.insert(*seq, digest(&fields));
+                if Some(&fields) == body.fields {
+                    found = Some((*seq, seed));
+                    break;
+                }
             }
         }
-        Ok(None)
+        self.tail.asked.digests = known;
+        Ok(found)
+    }
+
+    fn requests_of(&self, agent: &str) -> usize {
+        let asked = self.tail.catalog.approvals.requests().values().map(|live| &live.request);
+        asked.filter(|it| it.call.context.agent == agent && self.now < it.expires).count()
     }
 
     fn denial_reason(&self, seq: u64, by: &str) -> Result<String> {

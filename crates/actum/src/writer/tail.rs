@@ -4,6 +4,7 @@ use actum_core::canonical::Member;
 use rand::SeedableRng;
 use rand::rngs::{StdRng, SysRng};
 
+use super::asked::Asked;
 use super::{Memory, create, predecessor};
 use crate::catalog::{self, Catalog};
 use crate::keys::{Keyring, Label, Pin, Role, Root, Signer, StreamKeys, Vault};
@@ -29,6 +30,7 @@ pub struct Tail {
     pub unpinned: bool,
     /// The rules entry last used: its key and sequence number.
     pub rules: Option<(u64, u64)>,
+    pub asked: Asked,
 }
 
 impl Tail {
@@ -112,6 +114,7 @@ impl Tail {
             chores: true,
             unpinned: !pinned,
             rules: None,
+            asked: Asked::default(),
         })
     }
 
@@ -167,6 +170,7 @@ impl Tail {
         if self.catalog.care.to_destroy.is_empty() {
             return Ok(());
         }
+        self.asked.digests.clear();
         if self.unsynced {
             turn.append(&mut self.view, &[], true)?;
         }
