@@ -87,16 +87,21 @@ impl Sink for Sender {
         let mut behind = None;
         for (number, (group, result)) in groups.iter().zip(&mut results).enumerate() {
             let left = &group[result.acks.len()..];
-            if let (Err(error), None, false) = (&sent, &result.error, left.is_empty()) {
+            // What stopped a whole request says nothing against any one draft in it.
+            let unanswered = result.error.is_none() && !left.is_empty();
+            if let (Err(error), true) = (&sent, unanswered) {
                 result.error = Some(error.clone());
             }
             match result.error.take() {
-                Some(error) if error.code.is_outage() && number < owed.len() => {
-                    self.owed.extend_from_slice(left);
-                    behind = Some(error);
-                }
-                Some(error) if error.code.is_outage() => {
-                    result.error = Some(self.after_outage(left, error))
+                Some(error) if unanswered || error.code.is_outage() => {
+                    let before = self.owed.len();
+                    match number < owed.len() {
+                        true => self.owed.extend_from_slice(left),
+                        false => result.error = Some(self.kept_out(left, error.clone())),
+                    }
+                    if self.owed.len() > before {
+                        behind = Some(error);
+                    }
                 }
                 // A flush fails for as long as anything is owed.
                 None if group.is_empty() => result.error.clone_from(&behind),
@@ -122,12 +127,23 @@ impl Sender {
         if groups.iter().copied().flatten().any(|draft| draft.optional.is_some()) {
             self.fallback.learn_rules(client)?;
         }
-        let mut first = 0;
+        let (mut first, mut most) = (0, usize::MAX);
         loop {
-            let (body, parts) = request(groups, results, first);
+            let (body, parts) = request(groups, results, first, most);
             let Some((last, _)) = parts.last() else { return Ok(()) };
-            first = *last;
-            let answers: Vec<GroupResult> = client.json("POST", "/batches", &body)?;
+            let count: usize = parts.iter().map(|(_, drafts)| drafts.len()).sum();
+            let answers: Vec<GroupResult> = match client.json("POST", "/batches", &body) {
+                // Only a draft that is too large by itself is refused for its size.
+                Err(error) if error.code == Code::TooLarge && count > 1 => {
+                    most = count / 2;
+                    continue;
+                }
+                Err(error) if error.code == Code::TooLarge => {
+                    vec![GroupResult { acks: Vec::new(), error: Some(error) }]
+                }
+                answers => answers?,
+            };
+            (first, most) = (*last, most.saturating_mul(2));
             let fits =
                 |((_, drafts), answer): (&(usize, &[Outgoing]), &GroupResult)| match answer.error {
                     Some(_) => answer.acks.len() < drafts.len(),
@@ -148,44 +164,49 @@ impl Sender {
     }
 
     /// Deals with drafts that `error` kept out of the stream, and words it for their caller.
-    fn after_outage(&mut self, drafts: &[Outgoing], error: Error) -> Error {
+    fn kept_out(&mut self, drafts: &[Outgoing], error: Error) -> Error {
         let reworded = |code, prefix| Error::new(code, format!("{prefix}: {error}"));
         match drafts {
             [draft] if draft.retry && self.owed.len() < MAX_OWED => {
                 self.owed.push(draft.clone());
                 reworded(error.code, "not recorded yet, and being retried")
             }
-            [Outgoing { optional: Some(draft), .. }] => match self.fallback.allow(draft) {
-                Ok(()) => reworded(Code::Unrecorded, "going ahead unrecorded"),
-                Err(why) => reworded(error.code, why),
-            },
+            [Outgoing { optional: Some(draft), .. }] if error.code.is_outage() => {
+                match self.fallback.allow(draft) {
+                    Ok(()) => reworded(Code::Unrecorded, "going ahead unrecorded"),
+                    Err(why) => reworded(error.code, why),
+                }
+            }
             _ => error,
         }
     }
 }
 
-/// The next request, from the group `first` on, and the drafts of each group that are in it.
+/// The next request, from the group `first` on, and the drafts of each group that are in it:
+/// `most` at most, in all.
 fn request<'a>(
     groups: &[&'a [Outgoing]],
     results: &[Appended],
     first: usize,
+    mut most: usize,
 ) -> (Vec<u8>, Vec<(usize, &'a [Outgoing])>) {
     let (mut body, mut parts) = (vec![b'['], Vec::new());
     for (number, (group, result)) in groups.iter().zip(results).enumerate().skip(first) {
         let left = &group[result.acks.len()..];
-        if body.len() >= FULL || parts.len() == MAX_GROUPS {
+        if body.len() >= FULL || parts.len() == MAX_GROUPS || most == 0 {
             break;
         } else if left.is_empty() || result.error.is_some() {
             continue;
         }
         body.extend_from_slice(if parts.is_empty() { b"[" } else { b",[" });
         let mut count = 0;
-        while count == 0 || (count < left.len() && body.len() < FULL) {
+        while count == 0 || (count < left.len().min(most) && body.len() < FULL) {
             body.extend((count > 0).then_some(b','));
             body.extend_from_slice(&left[count].json);
             count += 1;
         }
         body.push(b']');
+        most -= count;
         parts.push((number, &left[..count]));
     }
     body.push(b']');
