@@ -198,10 +198,16 @@ impl Log {
     }
 
     /// Revokes the token with this id, at once, even if the stream cannot record it yet.
+    /// Anything that is not an id is taken for the token itself, and is never sent to a server.
     pub fn revoke_token(&self, id: &str) -> Result<Grant> {
+        let given = Token::from(id);
+        let id: Text = match given.expose() {
+            id if id.len() == 12 && id.bytes().all(|it| it.is_ascii_hexdigit()) => id.into(),
+            _ => Grant::id_of(&given.sha256()),
+        };
         match self.server()? {
-            Some(server) => server.revoke_token(id),
-            None => self.revoke_token_by(&self.options().agent, id),
+            Some(server) => server.revoke_token(&id),
+            None => self.revoke_token_by(&self.options().agent, &id),
         }
     }
 

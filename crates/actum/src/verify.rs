@@ -35,12 +35,15 @@ impl Log {
 
     /// A server's stream is trusted unasked only if this machine has itself signed for it.
     fn complete_for(&self, server: &crate::remote::Client, mut trust: Trust) -> Result<Trust> {
-        if trust.fingerprint.is_none()
-            && let (Ok(keyring), Some(claimed)) =
-                (Keyring::new(self.options()), server.claimed_fingerprint()?)
-            && let Some(pinned) = keyring.of(&claimed).pin().read()?
+        let Ok(keyring) = Keyring::new(self.options()) else { return Ok(trust) };
+        let expected = match trust.fingerprint {
+            None => server.claimed_fingerprint()?,
+            given => given,
+        };
+        if let Some(expected) = expected
+            && let Some(pinned) = keyring.of(&expected).pin().read()?
         {
-            trust.fingerprint = Some(claimed);
+            trust.fingerprint = Some(expected);
             trust.checkpoints.push(pinned);
         }
         Ok(trust)
