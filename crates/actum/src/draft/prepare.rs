@@ -1,5 +1,6 @@
 //! Everything that can be done to a draft before the writer's turn: rules, hiding, limits, spelling.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use actum_core::Hash;
@@ -105,7 +106,22 @@ impl Names {
 /// The fields of a body, as they are gathered.
 struct Body<'a> {
     hiding: Hiding<'a>,
+    judged: Option<Judged<'a>>,
     named: Named,
+}
+
+/// The values that rules read, which a confined writer cannot hide from approvers or the record.
+struct Judged<'a> {
+    args: BTreeSet<Text>,
+    inputs: bool,
+    /// What is hidden in them all the same.
+    hiding: Hiding<'a>,
+}
+
+impl Judged<'_> {
+    fn covers(&self, group: &str, name: &Text) -> bool {
+        (group == "args" && self.args.contains(name)) || (group == "inputs" && self.inputs)
+    }
 }
 
 impl Body<'_> {
@@ -118,7 +134,8 @@ impl Body<'_> {
 
     fn group(&mut self, prefix: &str, named: impl IntoIterator<Item = (Text, Value)>) {
         for (name, mut value) in named {
-            self.hiding.apply(&name, &mut value);
+            let judged = self.judged.as_ref().filter(|it| it.covers(prefix, &name));
+            judged.map_or(&self.hiding, |it| &it.hiding).apply(&name, &mut value);
             self.named.push((Text::from(prefix) + "." + &name, value));
         }
     }
@@ -138,6 +155,16 @@ pub fn prepare(
         digest: listed(|it| &it.digest),
         keep: listed(|it| &it.keep),
     };
+    let hides_any = !handling.omit.is_empty() || !handling.digest.is_empty();
+    let mut judged = (handling.confined && hides_any).then(|| {
+        let secrets = handling.omit.iter().filter(|name| privacy::is_secret_name(name));
+        let hiding = Hiding {
+            omit: secrets.chain(&options.handling.omit).collect(),
+            digest: options.handling.digest.iter().collect(),
+            keep: hiding.keep.clone(),
+        };
+        Judged { args: BTreeSet::new(), inputs: false, hiding }
+    });
     let names = Names { abridge: both.iter().any(|it| it.abridge) };
     let given_agent = names.optional("agent", scope.agent.take())?;
     let agent =
@@ -152,7 +179,8 @@ pub fn prepare(
     if let What::Intent(call) = &mut what {
         call.args = by_name(std::mem::take(&mut call.args));
         let recorded = scope.recorded.take_if(|_| handling.confined);
-        (ruling, would_refuse) = rule_on(call, &mut scope, &agent, rules.as_deref(), &mut hiding);
+        (ruling, would_refuse) =
+            rule_on(call, &mut scope, &agent, rules.as_deref(), &mut hiding, &mut judged);
         if let (Some(_), Some(rule)) = (recorded, ruling.rule()) {
             let message = format!(
                 "{rule} would have stopped this call, so a writer cannot record it as already run; \
@@ -177,7 +205,7 @@ pub fn prepare(
         recorded: scope.recorded,
         source: scope.origin.as_ref().map(|it| names.source(&it.source)).transpose()?,
     };
-    let mut body = Body { hiding, named: Vec::new() };
+    let mut body = Body { hiding, judged, named: Vec::new() };
     if let Some(origin) = scope.origin {
         body.named.push((Text::const_new("original"), origin.original));
         body.one("details", origin.details);
@@ -235,21 +263,35 @@ fn rule_on<'a>(
     agent: &str,
     rules: Option<&'a Rules>,
     hiding: &mut Hiding<'a>,
+    judged: &mut Option<Judged<'a>>,
 ) -> (Ruling, Option<Text>) {
     let matching = rules.map(|rules| rules.matching(&call.action)).unwrap_or_default();
-    hiding.omit.extend(matching.iter().flat_map(|rule| &rule.omit));
-    hiding.digest.extend(matching.iter().flat_map(|rule| &rule.digest));
+    for hiding in [&mut *hiding].into_iter().chain(judged.as_mut().map(|it| &mut it.hiding)) {
+        hiding.omit.extend(matching.iter().flat_map(|rule| &rule.omit));
+        hiding.digest.extend(matching.iter().flat_map(|rule| &rule.digest));
+    }
+    let judges = |variable| matching.iter().any(|rule| rule.judges(variable));
+    if let Some(judged) = judged.as_mut() {
+        let in_target = call.target_template.iter().filter(|_| judges("target"));
+        let names = call.args.iter().map(|(name, _)| name);
+        let read = names.filter(|name| matching.iter().any(|rule| rule.reads(name))).cloned();
+        judged.args = read.chain(in_target.flat_map(Template::arguments).map(Text::from)).collect();
+        judged.inputs = judges("inputs");
+    }
 
     // Today's rules may hide an imported call's values, but must not rewrite what it was done under.
     let imported = scope.recorded == Some(Recorded::Imported);
     let governing = if imported { &[][..] } else { &matching[..] };
     let targets =
         || governing.iter().filter_map(|rule| rule.target.as_ref()).chain(&call.target_template);
-    let render = |hides: &dyn Fn(&str) -> bool| {
-        targets().find_map(|it: &Template| it.render(&call.args, hides))
-    };
-    let real_target = render(&|_| false).or(call.target.take());
-    call.target = render(&|name| hiding.hides(name)).or(real_target.clone());
+    let real_target = targets().find_map(|it| it.render(&call.args, &|_| false));
+    let shown_target = targets().find_map(|template| {
+        let read = |it: &&Judged<'a>| template.arguments().all(|name| it.args.contains(name));
+        let hiding = judged.as_ref().filter(read).map_or(&*hiding, |it| &it.hiding);
+        template.render(&call.args, &|name| hiding.hides(name))
+    });
+    let real_target = real_target.or(call.target.take());
+    call.target = shown_target.or(real_target.clone());
     let mut subjects =
         matching.iter().filter_map(|rule| rule.subject.as_ref()).chain(&call.subject_template);
     scope.subject =
@@ -269,12 +311,14 @@ fn rule_on<'a>(
         args: &call.args,
         inputs: &call.inputs,
     };
-    let judged = rules.judge(&facts);
-    if matches!(judged.0, Ruling::Approve(_)) {
-        let omitted = std::mem::take(&mut hiding.omit);
-        hiding.digest.extend(omitted);
+    let ruled = rules.judge(&facts);
+    if matches!(ruled.0, Ruling::Approve(_)) {
+        for hiding in [hiding].into_iter().chain(judged.as_mut().map(|it| &mut it.hiding)) {
+            let omitted = std::mem::take(&mut hiding.omit);
+            hiding.digest.extend(omitted);
+        }
     }
-    judged
+    ruled
 }
 
 /// Splits a draft into its clear part and its body.

@@ -46,6 +46,28 @@ pub struct Rule {
     pub digest: Vec<Text>,
 }
 
+impl Rule {
+    fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.require.iter().chain(self.approval.iter().flat_map(|it| &it.when)).map(|it| &it.0)
+    }
+
+    /// Whether it judges the variable with this name.
+    pub fn judges(&self, variable: &str) -> bool {
+        (variable == "target" && self.targets.is_some())
+            || self.conditions().any(|it| it.variables().contains(&variable))
+    }
+
+    /// Whether its conditions, fields or templates may read the argument called `name`.
+    pub fn reads(&self, name: &str) -> bool {
+        let mut templated = self.target.iter().chain(&self.subject).flat_map(Template::arguments);
+        self.fields.contains_key(name)
+            || templated.any(|it| it == name)
+            || self
+                .conditions()
+                .any(|it| it.variables().contains(&"args") && it.may_use_argument(name))
+    }
+}
+
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Approval {
