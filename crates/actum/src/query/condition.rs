@@ -5,10 +5,11 @@ use std::cell::Cell;
 use actum_core::entry::Intent;
 use actum_core::verify::Stored;
 
+use super::Asker;
 use super::facts::{Facts, as_outcome, policy_of};
 use super::plan::{Match, forbidden};
 use crate::read::Run;
-use crate::rules::{Condition, Variable};
+use crate::rules::{Condition, TOO_MANY_TURNS, Variable};
 use crate::{Reader, Result, Text, Value};
 
 /// The variables that a query's condition may use.
@@ -66,6 +67,7 @@ impl Where {
         run: &Run,
         stored: &Stored,
         intent: &Intent,
+        asker: &Asker,
     ) -> Result<Match> {
         let (header, call) = (&stored.entry.header, &intent.call);
         let uses = |name| self.condition.variables().contains(&name);
@@ -129,9 +131,11 @@ impl Where {
             }
             _ => value(field(name)),
         };
-        Ok(match self.condition.holds_if_present(variable) {
+        let holds = self.condition.holds_if_present(variable, || asker.has_gone());
+        asker.still_waits()?;
+        Ok(match holds {
             Ok(holds) => holds.into(),
-            Err(_) if lacking.get() => Match::No,
+            Err(cause) if lacking.get() && cause != TOO_MANY_TURNS => Match::No,
             Err(_) => Match::Unjudged,
         })
     }

@@ -5,6 +5,7 @@
 //! the list of sessions. [`Filter::complete`] does without it.
 
 mod answers;
+mod asker;
 mod condition;
 mod decisions;
 mod entries;
@@ -24,6 +25,7 @@ mod when;
 use std::sync::Arc;
 
 pub use answers::{Decisions, Sessions, Tail};
+pub use asker::Asker;
 pub use condition::VARIABLES;
 pub use decisions::Summary;
 #[cfg(feature = "export")]

@@ -10,7 +10,7 @@ use actum_core::verify::Stored;
 use super::condition::Where;
 use super::facts::{Facts, Shape, policy_of, versioned};
 use super::filter::{Pattern, passes};
-use super::{Filter, when};
+use super::{Asker, Filter, when};
 use crate::read::Run;
 use crate::{Code, Error, Reader, Result, Status, Time};
 
@@ -29,6 +29,7 @@ pub(crate) struct Plan {
     /// In microseconds.
     pub period: Range<i64>,
     pub condition: Option<Where>,
+    pub asker: Asker,
 }
 
 #[derive(Clone)]
@@ -82,6 +83,7 @@ impl Plan {
             input: Pattern::new(&filter.input),
             period: since..until,
             condition,
+            asker: Asker::current(),
         })
     }
 
@@ -147,6 +149,7 @@ impl Plan {
     /// Whether `stored` is the intent of a decision that matches. The cheap conditions come first.
     pub fn judge(&self, reader: &Reader, run: &Run, stored: &Stored) -> Result<Match> {
         let Kind::Intent(intent) = &stored.entry.kind else { return Ok(Match::No) };
+        self.asker.still_waits()?;
         let call = &intent.call;
         let pinned = |pattern: &Pattern| {
             let mut inputs = call.inputs.iter();
@@ -169,7 +172,7 @@ impl Plan {
             found = found.min(judge_target(pattern, reader, run, stored, intent)?);
         }
         if let Some(condition) = self.condition.as_ref().filter(|_| found > Match::No) {
-            found = found.min(condition.judge(reader, run, stored, intent)?);
+            found = found.min(condition.judge(reader, run, stored, intent, &self.asker)?);
         }
         Ok(found)
     }

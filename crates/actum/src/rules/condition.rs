@@ -6,11 +6,19 @@ use std::sync::{Arc, LazyLock};
 use actum_core::value::Tag;
 use cel::objects::{Key, Map};
 
+use super::growth;
 use crate::{Error, Result, Text, Value};
 
 const MAX_LENGTH: usize = 4096;
 
-static ENVIRONMENT: LazyLock<Arc<cel::Env>> = LazyLock::new(|| Arc::new(cel::Env::stdlib()));
+/// Why a condition that was cut off cannot be evaluated.
+pub const TOO_MANY_TURNS: &str = "its loops take more than 100,000 turns";
+
+static ENVIRONMENT: LazyLock<Arc<cel::Env>> = LazyLock::new(|| {
+    let mut environment = cel::Env::stdlib();
+    environment.set_options(cel::RuntimeOptions::default().with_max_iterations(growth::MAX_TURNS));
+    Arc::new(environment)
+});
 
 /// A compiled condition.
 #[derive(Debug, Clone)]
@@ -33,6 +41,7 @@ impl Condition {
         let program = ENVIRONMENT.compile(source);
         let program = program
             .map_err(|cause| Error::bad_input(format!("{source:?} is not valid CEL: {cause}")))?;
+        growth::check(program.expression())?;
         let references = program.references();
         // A macro such as `all(item, …)` brings in a name of its own, and types have names too.
         let spaceless = source.replace(char::is_whitespace, "");
@@ -83,12 +92,17 @@ impl Condition {
 
     /// Whether it holds, or why that cannot be said. `variable` is asked for each one that it uses.
     pub fn holds(&self, variable: impl Fn(&str) -> Variable) -> Result<bool, String> {
-        Self::explain(self.run(variable))
+        Self::explain(self.run(variable, &|| false))
     }
 
     /// As [`Condition::holds`], except that it does not hold where a member that it names is missing.
-    pub fn holds_if_present(&self, variable: impl Fn(&str) -> Variable) -> Result<bool, String> {
-        match self.run(variable) {
+    /// Its loops end in an error once `stop` says so.
+    pub fn holds_if_present(
+        &self,
+        variable: impl Fn(&str) -> Variable,
+        stop: impl Fn() -> bool + Send + Sync,
+    ) -> Result<bool, String> {
+        match self.run(variable, &stop) {
             Err(cel::ExecutionError::NoSuchKey(_)) => Ok(false),
             result => Self::explain(result),
         }
@@ -99,8 +113,13 @@ impl Condition {
         self.arguments.as_ref().is_none_or(|names| names.iter().any(|it| it == name))
     }
 
-    fn run(&self, variable: impl Fn(&str) -> Variable) -> cel::ResolveResult {
+    fn run(
+        &self,
+        variable: impl Fn(&str) -> Variable,
+        stop: &dyn cel::Interrupt,
+    ) -> cel::ResolveResult {
         let mut context = cel::Context::with_env(ENVIRONMENT.clone());
+        context.set_interrupt(stop);
         for name in &self.variables {
             context.add_variable_from_value(*name, variable(name).0);
         }
@@ -112,6 +131,7 @@ impl Condition {
             Ok(cel::Value::Bool(holds)) => Ok(holds),
             Ok(_) => Err("it is neither true nor false".into()),
             Err(cel::ExecutionError::NoSuchKey(key)) => Err(format!("there is no `{key}`")),
+            Err(cel::ExecutionError::IterationBudgetExceeded { .. }) => Err(TOO_MANY_TURNS.into()),
             // These messages quote the values, which may be ones that are never to be recorded.
             Err(cel::ExecutionError::NoSuchOverload(cause)) => Err(cause.to_string()),
             Err(_) => Err("a value is not of a type or size that it can work with".into()),

@@ -2,6 +2,7 @@
 
 mod condition;
 mod file;
+mod growth;
 mod source;
 mod template;
 
@@ -12,6 +13,7 @@ use std::path::Path;
 use actum_core::entry;
 use wildmatch::WildMatch;
 
+pub(crate) use condition::TOO_MANY_TURNS;
 pub use condition::{Condition, Variable};
 pub(crate) use file::Lifetime;
 pub(crate) use source::Watched;

@@ -10,7 +10,10 @@ mod frozen;
 #[cfg(feature = "index")]
 mod index;
 mod keys;
+mod limits;
 mod queries;
 mod recording;
+#[cfg(feature = "remote")]
+mod remote;
 mod rules;
 mod tampering;
