@@ -1,6 +1,7 @@
 """The gRPC interface, through grpcio, which learns it by reflection."""
 
 import json
+import threading
 
 import grpc
 import pytest
@@ -139,3 +140,32 @@ def test_health_follows_the_rules_file(client):
     assert (
         client.failure("writer", "Append", drafts=drafts(refund()))[1]["actum-code"] == "bad_rules"
     )
+
+
+def test_a_stranger_or_an_unfinished_message_is_not_waited_for(tmp_path):
+    never = threading.Event()
+
+    def unfinished(role):
+        append = channel.stream_unary("/actum.v1.Actum/Append")
+        token = [("authorization", f"Bearer {server.token(role)}")]
+        with pytest.raises(grpc.RpcError) as failed:
+            append(iter(never.wait, True), metadata=token, timeout=30)
+        return dict(failed.value.trailing_metadata())["actum-code"]
+
+    with (
+        Server(tmp_path, config='client_timeout = "500ms"') as server,
+        grpc.insecure_channel(
+            f"127.0.0.1:{server.port}", [("grpc.enable_http_proxy", 0)]
+        ) as channel,
+    ):
+        watch = health_pb2_grpc.HealthStub(channel).Watch(
+            health_pb2.HealthCheckRequest(), timeout=30
+        )
+        next(watch)
+        with pytest.raises(grpc.RpcError) as ended:
+            list(watch)
+        assert ended.value.code() == grpc.StatusCode.UNAVAILABLE
+        try:
+            assert [unfinished("reader"), unfinished("writer")] == ["forbidden", "unavailable"]
+        finally:
+            never.set()

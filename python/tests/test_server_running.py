@@ -6,13 +6,14 @@ import json
 import os
 import queue
 import re
+import shutil
 import signal
 import socket
 import subprocess
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -138,6 +139,46 @@ def test_slow_clients_are_cut_off(tmp_path):
         assert queued(server) == 0
 
 
+def test_a_request_takes_room_as_it_arrives_and_a_token_only_its_share(tmp_path):
+    with Server(tmp_path, config="queue_mib = 64") as server, ExitStack() as clients:
+        head = "POST /v1/streams/default/entries HTTP/1.1\r\n"
+        head += f"Authorization: Bearer {server.token('writer')}\r\n"
+        head += f"Content-Length: {32 << 20}\r\n\r\n"
+        for _ in range(4):
+            idle = clients.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            idle.sendall(head.encode())
+        eventually(lambda: queued(server) == 4 * 8192)
+        assert server.call("writer", "entries", refund()).status == 200
+        idle.sendall(b" " * ((32 << 20) - 3 * 8192))
+        eventually(lambda: queued(server) == 32 << 20)
+        assert server.call("writer", "entries", refund()).failure == (429, "unavailable")
+        assert server.call("admin", "entries", refund()).status == 200
+
+
+def test_a_server_that_was_rolled_back_fails_with_or_without_trust(tmp_path):
+    with Server(tmp_path) as server:
+        token, trust = server.token("auditor"), ["--trust", server.local("fingerprint")]
+        (segment,) = (server.folder / "actum-log").glob("*.jsonl")
+
+        def verdicts():
+            variables = {"ACTUM_STREAM": server.stream, "ACTUM_TOKEN": token}
+            return [run(server.folder, "verify", *it, **variables).returncode for it in [[], trust]]
+
+        earlier = segment.read_bytes()
+        assert server.call("writer", "entries", refund()).status == 200
+        assert verdicts() == [0, 0]
+        server.kill()
+        segment.write_bytes(earlier)
+        shutil.copytree(server.folder / "keys", tmp_path / "keys")
+        for pin in (server.folder / "keys").glob("**/head"):
+            pin.unlink()
+        server.start()
+        assert [
+            run(tmp_path, "verify", *it, ACTUM_STREAM=server.stream, ACTUM_TOKEN=token).returncode
+            for it in [[], trust]
+        ] == [1, 1]
+
+
 def test_each_acknowledged_entry_survives_kills_exactly_once(tmp_path):
     acknowledged, stop = {}, threading.Event()
 
@@ -205,8 +246,10 @@ def test_downloads_that_nobody_reads_hold_up_nobody(tmp_path):
         ]
         assert server.call("writer", "entries", large).status == 200
         unread = [
-            server.open("auditor", route) for route in ["bytes"] * 6 + ["export?format=jsonl"]
+            server.open("auditor", route) for route in ["bytes"] * 6 + ["export?format=jsonl"] * 4
         ]
+        assert server.call("auditor", "export?format=csv").failure == (429, "unavailable")
+        assert server.call("reader", "export?format=csv").status == 200
         assert server.call("writer", "entries", refund(id="after")).status == 200
         assert (
             len(server.call("auditor", "decisions?newest_first=true&limit=1").json["decisions"])

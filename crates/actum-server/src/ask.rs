@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use actum::core::canonical::Member;
 use actum::export::{Exported, Format};
-use actum::query::{Item, Search};
+use actum::query::{Asker, Item, Search};
 use actum::tokens::Permit;
 use actum::{Filter, Reader, Ref, Result};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
@@ -15,6 +15,9 @@ use crate::{Access, Failure, Server};
 
 /// How many long answers, and how many tails, may be under way.
 pub const MOST_OPEN: usize = 48;
+
+/// How many exports may be under way. Each has a thread, which waits for its client.
+pub const MOST_EXPORTS: usize = 16;
 
 /// About how many bytes are read for a client at a time.
 pub const CHUNK: usize = 64 << 10;
@@ -64,7 +67,7 @@ struct Outlet<T> {
     _slot: OwnedSemaphorePermit,
 }
 
-impl<T> Outlet<T> {
+impl<T: Send + 'static> Outlet<T> {
     fn open(
         server: &Server,
         access: &Access,
@@ -74,6 +77,11 @@ impl<T> Outlet<T> {
         let (parts, receiver) = mpsc::channel(3);
         let last = parts.clone().try_reserve_owned().expect("the channel is new");
         Ok((Self { server: server.clone(), access: access.clone(), parts, last, _slot }, receiver))
+    }
+
+    fn asker(&self) -> Asker {
+        let parts = self.parts.clone();
+        Asker::until(move || parts.is_closed())
     }
 
     async fn send(&self, part: T) -> Result<(), Failure> {
@@ -117,13 +125,19 @@ impl Server {
     {
         let ((outlet, parts), access) =
             (Outlet::open(self, access, &self.0.long_reads)?, access.clone());
-        let mut source = self.0.scans.run(move || open(&access)).await?;
+        let asker = outlet.asker();
+        let mut source = self.0.scans.run(move || asker.asks(|| open(&access))).await?;
         tokio::spawn(async move {
             let pour = async {
                 loop {
+                    let asker = outlet.asker();
                     let some;
-                    (some, source) =
-                        outlet.server.0.scans.run(move || Ok((source()?, source))).await?;
+                    (some, source) = outlet
+                        .server
+                        .0
+                        .scans
+                        .run(move || Ok((asker.asks(&mut source)?, source)))
+                        .await?;
                     if some.is_empty() {
                         return Ok(());
                     }
@@ -146,12 +160,15 @@ impl Server {
     ) -> Result<Parts<Item>, Failure> {
         let ((outlet, parts), search) =
             (Outlet::open(self, access, &self.0.tails)?, access.search());
-        let mut tail = self.read(move || search.tail(&filter)).await?;
+        let asker = outlet.asker();
+        let mut tail = self.read(move || asker.asks(|| search.tail(&filter))).await?;
         tokio::spawn(async move {
             let follow = async {
                 while !outlet.parts.is_closed() {
+                    let asker = outlet.asker();
                     let items;
-                    (items, tail) = outlet.server.read(move || Ok((tail.poll()?, tail))).await?;
+                    (items, tail) =
+                        outlet.server.read(move || Ok((asker.asks(|| tail.poll())?, tail))).await?;
                     outlet.access.still_holds()?;
                     for item in items {
                         outlet.send(item).await?;
@@ -184,15 +201,18 @@ impl Server {
         }
         let values = if access.grant.allows(Permit::Values) { values } else { Some(false) };
         let (outlet, parts) = Outlet::open(self, access, &self.0.long_reads)?;
+        let turn = self.0.exporting.take(access, 1)?;
         let runtime = tokio::runtime::Handle::current();
         self.0.exports.start(move || {
+            let _turn = turn;
             if outlet.parts.is_closed() {
                 return;
             }
             let stream = &outlet.access.stream;
             let exporter = stream.log.exporter().trust(stream.trust).values(values);
             let mut pipe = Pipe { outlet: &outlet, runtime, held: Vec::new() };
-            let exported = exporter.write(&filter, format, &mut pipe).map_err(Failure::from);
+            let write = || exporter.write(&filter, format, &mut pipe);
+            let exported = outlet.asker().asks(write).map_err(Failure::from);
             let result = exported
                 .and_then(|it| pipe.pass_on().and_then(|()| pipe.send(Piece::End(it.into()))));
             outlet.close(result);

@@ -13,6 +13,7 @@ mod listen;
 mod observe;
 mod pool;
 mod rest;
+mod share;
 mod state;
 mod upkeep;
 mod viewer;

@@ -195,9 +195,14 @@ async fn converse(
     router: Router,
 ) {
     let (patience, used) = (server.client_timeout(), AtomicBool::new(false));
+    // Whether a good token has been shown. Health and reflection need none, and may never end.
+    let known = AtomicBool::new(false);
     let router = TowerToHyperService::new(router);
     let service = service_fn(|request: Request<Incoming>| {
         used.store(true, Relaxed);
+        if !known.load(Relaxed) && server.accessible(request.headers()).is_ok() {
+            known.store(true, Relaxed);
+        }
         let (server, began) = (server.clone(), Instant::now());
         let answer = router.call(request);
         async move {
@@ -229,7 +234,7 @@ async fn converse(
     // This also ends a connection that never says which protocol it speaks.
     let idle = async {
         sleep(patience).await;
-        while used.swap(false, Relaxed) {
+        while used.swap(false, Relaxed) && known.load(Relaxed) {
             sleep(patience).await;
         }
     };
@@ -240,5 +245,7 @@ async fn converse(
         () = server.stopping() => {}
     }
     connection.as_mut().graceful_shutdown();
-    let _ = connection.await;
+    if timeout(patience, connection.as_mut()).await.is_err() && known.load(Relaxed) {
+        let _ = connection.await;
+    }
 }

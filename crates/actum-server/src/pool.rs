@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 
+use actum::query::Asker;
 use actum::{Code, Error, Result};
 use tokio::sync::oneshot;
 
@@ -42,9 +43,12 @@ impl Pool {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T, Failure> {
         let (done, result) = oneshot::channel();
+        // This is dropped with the request, when its client goes.
+        let waiting = Arc::new(());
+        let watch = Arc::downgrade(&waiting);
         self.start(move || {
             if !done.is_closed() {
-                let _ = done.send(work());
+                let _ = done.send(Asker::until(move || watch.strong_count() == 0).asks(work));
             }
         })?;
         Ok(result.await.map_err(|_| panicked())??)

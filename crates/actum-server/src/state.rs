@@ -6,16 +6,18 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use actum::core::Hash;
+use actum::remote::wire::MAX_REQUEST;
 use actum::tokens::{self, Gate, Grant, Permit, Role, Terms, Token};
 use actum::{Code, Error, Log, Options, Result, RulesSource, Trust};
 use axum::http::{HeaderMap, header};
 use serde_json::json;
 use tokio::sync::{Semaphore, watch};
 
-use crate::ask::MOST_OPEN;
+use crate::ask::{MOST_EXPORTS, MOST_OPEN};
 use crate::integrity::Watch;
 use crate::observe::{self, Metrics, log};
 use crate::pool::Pool;
+use crate::share::Shares;
 use crate::{Config, DEFAULT_STREAM, Failure, Integrity};
 
 /// The state of a server. Clones share it.
@@ -27,11 +29,12 @@ pub(crate) struct Shared {
     pub streams: BTreeMap<String, Arc<Stream>>,
     pub metrics: Metrics,
     /// One permit for each byte of drafts that may wait for the disk.
-    pub queue: Arc<Semaphore>,
+    pub queue: Shares,
     /// Reads that end soon, those that may not, and exports, so that no kind holds up another.
     pub reads: Pool,
     pub scans: Pool,
     pub exports: Pool,
+    pub exporting: Shares,
     /// One permit for each long answer, and each tail, that may be under way.
     pub long_reads: Arc<Semaphore>,
     pub tails: Arc<Semaphore>,
@@ -111,13 +114,15 @@ impl Server {
     }
 
     fn of(config: Config, streams: Vec<Stream>) -> Result<Self> {
+        let queue = usize::from(config.queue_mib) << 20;
         Ok(Self(Arc::new(Shared {
             streams: streams.into_iter().map(|it| (it.name.clone(), Arc::new(it))).collect(),
             metrics: Metrics::default(),
-            queue: Arc::new(Semaphore::new(usize::from(config.queue_mib) << 20)),
+            queue: Shares::new("drafts", queue, MAX_REQUEST.max(queue / 2)),
             reads: Pool::new("actum-read", 4)?,
             scans: Pool::new("actum-scan", 4)?,
-            exports: Pool::new("actum-export", 2)?,
+            exports: Pool::new("actum-export", MOST_EXPORTS)?,
+            exporting: Shares::new("exports", MOST_EXPORTS, MOST_EXPORTS / 4),
             long_reads: Arc::new(Semaphore::new(MOST_OPEN)),
             tails: Arc::new(Semaphore::new(MOST_OPEN)),
             webhook: match &config.webhook {

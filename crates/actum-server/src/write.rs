@@ -6,12 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use actum::draft::What;
 use actum::remote::wire::MAX_REQUEST;
 use actum::{Appended, Code, Draft, Error, Result, Text};
+use axum::body::{Body, HttpBody};
 use axum::http::HeaderMap;
 use serde_json::json;
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::oneshot;
+use tokio_stream::StreamExt;
 
 use crate::observe::log;
 use crate::pool::panicked;
+use crate::share::Share;
 use crate::{Access, Failure, Server};
 
 /// The room that the smallest request takes in the queue.
@@ -23,7 +26,7 @@ const INLINE: usize = 32 << 10;
 /// A request's room in the queue, which is given back when this is dropped.
 pub struct Room {
     length: usize,
-    permit: OwnedSemaphorePermit,
+    _share: Share,
 }
 
 /// The trace and span of a W3C `traceparent` header.
@@ -42,32 +45,47 @@ impl Room {
 }
 
 impl Server {
-    /// Takes room for a request of `length` bytes.
-    pub(crate) fn room(&self, length: usize) -> Result<Room, Failure> {
-        let mut room = Room { length: 0, permit: self.take(LEAST)? };
-        self.grow(&mut room, length).map(|()| room)
-    }
-
-    /// Makes `room` hold at least `length` bytes.
-    pub(crate) fn grow(&self, room: &mut Room, length: usize) -> Result<(), Failure> {
+    /// Reads a request that writes. It takes room in the queue only as its bytes arrive.
+    pub(crate) async fn receive(
+        &self,
+        access: &Access,
+        body: Body,
+    ) -> Result<(Vec<u8>, Room), Failure> {
         let limit = MAX_REQUEST.min(usize::from(self.0.config.queue_mib) << 20);
-        if length > limit {
+        let fits = |length: u64| {
             let message =
-                format!("a request is at most {} MiB; send fewer drafts at once", limit >> 20);
-            return Err(Error::new(Code::TooLarge, message).into());
-        } else if length > room.permit.num_permits() {
-            room.permit.merge(self.take(length - room.permit.num_permits())?);
-        }
-        room.length = room.length.max(length);
-        Ok(())
+                || format!("a request is at most {} MiB; send fewer drafts at once", limit >> 20);
+            (length <= limit as u64)
+                .then_some(())
+                .ok_or_else(|| Error::new(Code::TooLarge, message()))
+        };
+        fits(body.size_hint().lower())?;
+        let mut share = self.0.queue.take(access, LEAST)?;
+        let admit = |length| {
+            fits(length as u64)?;
+            self.0.queue.grow(&mut share, length)
+        };
+        let bytes = self.collect(body, admit).await?;
+        let room = Room { length: bytes.len(), _share: share };
+        Ok((bytes, room))
     }
 
-    fn take(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Failure> {
-        self.0
-            .queue
-            .clone()
-            .try_acquire_many_owned(bytes as u32)
-            .map_err(|_| Failure::busy("drafts"))
+    /// Reads a request in the time allowed. `admit` is asked about each length that it reaches.
+    pub(crate) async fn collect(
+        &self,
+        body: Body,
+        mut admit: impl FnMut(usize) -> Result<(), Failure>,
+    ) -> Result<Vec<u8>, Failure> {
+        let read = async {
+            let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+            while let Some(chunk) = chunks.next().await {
+                let chunk = chunk.map_err(|_| Error::bad_input("the request was cut short"))?;
+                admit(bytes.len() + chunk.len())?;
+                bytes.extend_from_slice(&chunk);
+            }
+            Ok::<_, Failure>(bytes)
+        };
+        tokio::time::timeout(self.client_timeout(), read).await.map_err(|_| Failure::slow())?
     }
 
     /// Appends each group of drafts that `parse` gives, and gives each group its own result.

@@ -1,6 +1,7 @@
 //! The gRPC interface, with health and reflection. `proto/` describes it.
 
 mod convert;
+mod receive;
 
 #[allow(missing_docs, clippy::all, reason = "it is generated")]
 mod proto {
@@ -13,10 +14,9 @@ use actum::draft::What;
 use actum::tokens::Permit;
 use actum::{Answer, Appended};
 use axum::Router;
-use prost::Message;
+use axum::middleware::from_fn_with_state;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
-use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Status};
 
 use crate::ask::{Piece, json};
@@ -45,14 +45,9 @@ pub fn routes(server: &Server) -> Router<Server> {
     let built = "the descriptors were compiled with this crate";
     let actum = ActumServer::new(server.clone())
         .max_decoding_message_size(actum::remote::wire::MAX_REQUEST);
-    // The stream's name is in the message, which is not read for a stranger.
-    let server = server.clone();
-    let known = move |request: Request<()>| {
-        server.accessible(request.metadata().as_ref())?;
-        Ok(request)
-    };
     Router::new()
-        .route_service("/actum.v1.Actum/{*method}", InterceptedService::new(actum, known))
+        .route_service("/actum.v1.Actum/{*method}", actum)
+        .route_layer(from_fn_with_state(server.clone(), receive::within_limits))
         .route_service("/grpc.health.v1.Health/{*method}", health)
         .route_service(
             "/grpc.reflection.v1.ServerReflection/{*method}",
@@ -90,9 +85,10 @@ impl Server {
         Ok(Response::new(self.read(work).await?))
     }
 
-    async fn answer(&self, request: Request<AnswerRequest>, answer: Answer) -> Reply<Ack> {
+    async fn answer(&self, mut request: Request<AnswerRequest>, answer: Answer) -> Reply<Ack> {
+        let room = receive::room(&mut request)?;
         let (access, signed) = self.open(request, |it| &it.stream, Permit::Answer)?;
-        let (room, request) = (self.room(signed.encoded_len())?, entry(&signed.request));
+        let request = entry(&signed.request);
         let reason = convert::text(signed.reason).map(Into::into);
         let what = What::Approval {
             request,
@@ -109,10 +105,10 @@ impl Server {
 
 #[tonic::async_trait]
 impl Actum for Server {
-    async fn append(&self, request: Request<AppendRequest>) -> Reply<AppendReply> {
+    async fn append(&self, mut request: Request<AppendRequest>) -> Reply<AppendReply> {
+        let room = receive::room(&mut request)?;
         let trace = Trace::of(request.metadata().as_ref());
         let (access, request) = self.open(request, |it| &it.stream, Permit::Write)?;
-        let room = self.room(request.encoded_len())?;
         let parse = || Ok(vec![request.drafts.into_iter().map(convert::draft).collect()]);
         match Server::append(self, access, trace, room, parse).await?.remove(0) {
             Appended { acks, error: Some(error) } => Err(Failure { acks, ..error.into() }.into()),

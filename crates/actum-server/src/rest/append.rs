@@ -3,31 +3,20 @@
 use actum::remote::wire::{GroupResult, MAX_GROUPS};
 use actum::tokens::Permit;
 use actum::{Appended, Code, Draft, Error};
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde_json::value::RawValue;
-use tokio_stream::StreamExt;
 
 use super::params::{Asked, object};
 use super::{JSON, schema, typed};
 use crate::ask::json;
 use crate::write::{Room, Trace};
-use crate::{Failure, Server};
+use crate::{Access, Failure, Server};
 
 /// Reads a request's text, within the limits on size, memory and time.
-pub async fn text(server: &Server, body: Body) -> Result<(String, Room), Failure> {
-    let mut room = server.room(usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX))?;
-    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
-    let read = async {
-        while let Some(chunk) = chunks.next().await {
-            let chunk = chunk.map_err(|_| Error::bad_input("the request was cut short"))?;
-            server.grow(&mut room, bytes.len() + chunk.len())?;
-            bytes.extend_from_slice(&chunk);
-        }
-        Ok::<_, Failure>(())
-    };
-    tokio::time::timeout(server.client_timeout(), read).await.map_err(|_| Failure::slow())??;
+pub async fn text(server: &Server, access: &Access, body: Body) -> Result<(String, Room), Failure> {
+    let (bytes, room) = server.receive(access, body).await?;
     let mut text =
         String::from_utf8(bytes).map_err(|_| Error::bad_input("the request is not UTF-8"))?;
     if text.starts_with('\u{feff}') {
@@ -43,7 +32,7 @@ pub async fn text(server: &Server, body: Body) -> Result<(String, Room), Failure
     responses((status = 200, description = "Every draft is recorded", body = schema::Acks)))]
 pub async fn entries(asked: Asked, body: Body) -> Result<Response, Failure> {
     let (access, trace) = (asked.access(Permit::Write)?, Trace::of(&asked.headers));
-    let (text, room) = text(&asked.server, body).await?;
+    let (text, room) = text(&asked.server, &access, body).await?;
     let many = text.trim_start().starts_with('[');
     let parse = move || Ok(vec![Draft::many_from_json(&text)]);
     match asked.server.append(access, trace, room, parse).await?.remove(0) {
@@ -65,7 +54,7 @@ pub async fn batches(asked: Asked, body: Body) -> Result<Response, Failure> {
     if !access.grant.allows(Permit::Answer) {
         access.grant.require(Permit::Write)?;
     }
-    let (text, room) = text(&asked.server, body).await?;
+    let (text, room) = text(&asked.server, &access, body).await?;
     let parse = move || {
         let groups: Vec<&RawValue> = serde_json::from_str(&text).map_err(|_| {
             Error::bad_input("a batch must be a JSON array, of drafts or of arrays of them")
@@ -86,7 +75,7 @@ pub async fn batches(asked: Asked, body: Body) -> Result<Response, Failure> {
     responses((status = 204, description = "The gap is recorded, once however often it is sent")))]
 pub async fn gaps(asked: Asked, body: Body) -> Result<StatusCode, Failure> {
     let access = asked.access(Permit::Write)?;
-    let (text, room) = text(&asked.server, body).await?;
+    let (text, room) = text(&asked.server, &access, body).await?;
     room.run(move || access.stream.writer.record_unrecorded(&access.grant, &object(&text)?))
         .await?;
     Ok(StatusCode::NO_CONTENT)

@@ -77,7 +77,7 @@ pub async fn deny(asked: Asked, body: Body) -> Result<Response, Failure> {
 
 async fn answer(asked: Asked, body: Body, answer: Answer) -> Result<Response, Failure> {
     let (access, request) = (asked.access(Permit::Answer)?, asked.entry());
-    let (text, room) = text(&asked.server, body).await?;
+    let (text, room) = text(&asked.server, &access, body).await?;
     let parse = move || {
         let schema::Signed { by, sig, reason } = object(&text)?;
         let (by, sig, reason) = (by.into(), sig.into(), reason.map(Into::into));

@@ -24,7 +24,7 @@ pub async fn list(asked: Asked) -> Result<Response, Failure> {
     responses((status = 200, description = "With `token`, if the server made it", body = schema::Grant)))]
 pub async fn create(asked: Asked, body: Body) -> Result<Response, Failure> {
     let access = asked.access(Permit::Manage)?;
-    let (text, room) = text(&asked.server, body).await?;
+    let (text, room) = text(&asked.server, &access, body).await?;
     let create = move || {
         let (new, token): (NewToken, _) = (object(&text)?, Token::random());
         let (given, by) = (new.sha256, access.grant.holder());
