@@ -64,14 +64,17 @@ export interface Offer {
 
 /** The offer of the adapter that is running a tool here. */
 export const offered = new AsyncLocalStorage<Offer>();
-/** The offers of calls that another process will start. */
-export const announced = new Set<Offer>();
+/** The offers of calls that Claude Code will start, by id. */
+export const announced = new Recent<string | undefined, Offer>(1000);
 
 export function claim(wrapped: Wrapped, args: unknown[]): Offer | undefined {
   const here = offered.getStore();
   if (here?.accepts(wrapped, args)) return here;
-  for (const offer of announced) if (offer.accepts(wrapped, args)) return offer;
-  return undefined;
+  if (announced.size === 0) return undefined;
+  // An MCP server's handler gets the call's id with its second argument.
+  const id = (args[1] as { _meta?: Record<string, string> })?._meta?.["claudecode/toolUseId"];
+  const offer = id === undefined ? undefined : announced.get(id);
+  return offer?.accepts(wrapped, args) ? offer : undefined;
 }
 
 export function asArgs(named: Named): Args {

@@ -5,7 +5,7 @@ import * as fs from "node:fs";
 import { type TestContext, test } from "node:test";
 import actum from "actum";
 import { type Refund, SUBJECTS, type Subject, type Task } from "./adapters/agents.mjs";
-import { scripted, use } from "./adapters/scripted-model.mjs";
+import { type Json, scripted, use } from "./adapters/scripted-model.mjs";
 import { all, entries, eventually, only } from "./support.mjs";
 
 const ASKED = { customer: "c_81", amount: 42 };
@@ -206,3 +206,32 @@ for (const [title, subject] of Object.entries(SUBJECTS)) {
     if (!needs || subject[needs]) test(`${title}: ${name}`, (t) => run(t, subject));
   }
 }
+
+const CLAUDE = SUBJECTS["Claude Agent SDK"] as Subject;
+
+test("Claude Agent SDK: a call is unknown once Claude Code is killed", async (t) => {
+  const abortController = new AbortController();
+  const refund = async () => {
+    abortController.abort();
+    return (await eventually(async () => (await all({ status: "unknown" }))[0])).status;
+  };
+  await play(t, { ...CLAUDE, throws: true }, { refund, abortController });
+  await eventually(async () => (await all({ status: "unknown" }))[0]);
+  assert.equal((await only()).errorType, "Interrupted");
+});
+
+test("Claude Agent SDK: a wrapped function does not take an announced call for the program's own", async () => {
+  const refund = actum.tool(async (_: Refund) => "refunded", { action: "refund" });
+  const { hooks } = actum.wrapClaudeOptions<Json>({});
+  const event = { session_id: "s", tool_use_id: "call_0", tool_name: "refund", tool_input: ASKED };
+  await hooks.PreToolUse[0].hooks[0](event);
+  await refund(ASKED);
+  await hooks.Interrupt[0].hooks[0]({ ...event, hook_event_name: "Interrupt" });
+  assert.deepEqual(
+    (await all()).map((it) => [it.callId, it.status]),
+    [
+      ["call_0", "unknown"],
+      [null, "ok"],
+    ],
+  );
+});

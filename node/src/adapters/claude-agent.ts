@@ -44,6 +44,9 @@ export function wrapClaudeOptions(options: Foreign, adapter: Adapter): Foreign {
   add("Interrupt", own.stopped);
   add("SubagentStop", own.stopped);
 
+  // This kills Claude Code, which then fires no hook.
+  options.abortController?.signal.addEventListener("abort", () => own.killed(), { once: true });
+
   const ask = options.canUseTool && bare(options.canUseTool);
   const canUseTool = async (name: string, input: unknown, context: Foreign) =>
     await own.answered(await ask(name, input, context), input, context.toolUseID);
@@ -115,6 +118,10 @@ class Hooks {
       const isStopped = hook_event_name === "Interrupt" || event.agent_id === agent_id;
       if (isStopped && event.session_id === session_id) await attempt.end(STOPPED);
     }
+  }
+
+  async killed(): Promise<void> {
+    await Promise.all([...this.#calls.values()].map((it) => it.attempt.end(STOPPED)));
   }
 
   #attempt(event: Foreign, resumes?: number): Attempt {

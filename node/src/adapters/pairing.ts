@@ -183,7 +183,7 @@ export class Attempt implements requests.Offer {
   /** Begins a call that another process starts, and `end` ends. */
   async announce(): Promise<void> {
     await this.begin();
-    if (this.#wrapped) requests.announced.add(this);
+    if (this.#wrapped) requests.announced.set(this.asked.id, this);
   }
 
   /** Does the work of a call that has begun, and ends it. */
@@ -239,7 +239,7 @@ export class Attempt implements requests.Offer {
   async end(given: Ending): Promise<void> {
     if (this.isEnded) return;
     this.isEnded = true;
-    requests.announced.delete(this);
+    requests.announced.delete(this.asked.id);
     try {
       this.#call ??= await this.#decision(true).begin();
       const how = ("thrown" in given && this.about.steering?.(given.thrown)) || given;
@@ -267,7 +267,7 @@ export class Attempt implements requests.Offer {
   join<T>(work: () => T): T {
     const note = (thrown: unknown) => {
       // Elsewhere the caller sees it, and may be code of the user's that recovers.
-      if (requests.announced.has(this)) this.hidden = { thrown };
+      if (requests.announced.get(this.asked.id) === this) this.hidden = { thrown };
     };
     try {
       const result = this.inside(work);

@@ -35,6 +35,8 @@ export interface Task {
   wrap: <R>(work: (args: Refund) => R) => (args: Refund) => R;
   stream?: boolean;
   signal?: AbortSignal;
+  /** Kills Claude Code, where `signal` interrupts it. */
+  abortController?: AbortController;
   /** A person's answer: yes, no, or other arguments. */
   review?: boolean | Refund;
 }
@@ -162,7 +164,7 @@ export const SUBJECTS: Record<string, Subject> = {
     canEdit: true,
     hasRuns: true,
     seesModel: false,
-    async run({ url, refund, wrap, stream, signal, review }) {
+    async run({ url, refund, wrap, stream, signal, review, abortController }) {
       const work = wrap(async (args: Refund) => ({
         content: [{ type: "text" as const, text: await refund(args) }],
       }));
@@ -182,6 +184,7 @@ export const SUBJECTS: Record<string, Subject> = {
         settingSources: [],
         includePartialMessages: stream,
         env: environment(url),
+        abortController,
       };
       const query = claude.query({ prompt: "go", options: actum.wrapClaudeOptions(options) });
       signal?.addEventListener("abort", () => query.interrupt());
