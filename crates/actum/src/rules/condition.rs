@@ -7,9 +7,12 @@ use actum_core::value::Tag;
 use cel::objects::{Key, Map};
 
 use super::growth;
-use crate::{Error, Result, Text, Value};
+use crate::{Code, Error, Result, Text, Value};
 
 const MAX_LENGTH: usize = 4096;
+
+/// The parser can take over 100 KiB for each level, which a caller's stack may not have.
+const PARSER_STACK: usize = 32 << 20;
 
 /// Why a condition that was cut off cannot be evaluated.
 pub const TOO_MANY_TURNS: &str = "its loops take more than 100,000 turns";
@@ -24,7 +27,7 @@ static ENVIRONMENT: LazyLock<Arc<cel::Env>> = LazyLock::new(|| {
 #[derive(Debug, Clone)]
 pub struct Condition {
     source: Text,
-    program: Arc<cel::Program>,
+    program: Arc<cel::IdedExpr>,
     variables: Vec<&'static str>,
     /// The arguments that it names, if it uses `args` in no other way.
     arguments: Option<Vec<Text>>,
@@ -38,10 +41,8 @@ impl Condition {
                 "a condition is at most 4,096 bytes; split it into several",
             ));
         }
-        let program = ENVIRONMENT.compile(source);
-        let program = program
-            .map_err(|cause| Error::bad_input(format!("{source:?} is not valid CEL: {cause}")))?;
-        growth::check(program.expression())?;
+        let program = parse(source)?;
+        growth::check(&program)?;
         let references = program.references();
         // A macro such as `all(item, …)` brings in a name of its own, and types have names too.
         let spaceless = source.replace(char::is_whitespace, "");
@@ -123,7 +124,7 @@ impl Condition {
         for name in &self.variables {
             context.add_variable_from_value(*name, variable(name).0);
         }
-        self.program.execute(&context)
+        context.resolve(&self.program)
     }
 
     fn explain(result: cel::ResolveResult) -> Result<bool, String> {
@@ -137,6 +138,21 @@ impl Condition {
             Err(_) => Err("a value is not of a type or size that it can work with".into()),
         }
     }
+}
+
+fn parse(source: &str) -> Result<cel::IdedExpr> {
+    let parse = || {
+        let parsed = ENVIRONMENT.parser().max_recursion_depth(growth::MAX_DEPTH).parse(source);
+        parsed.map_err(|cause| Error::bad_input(format!("{source:?} is not valid CEL: {cause}")))
+    };
+    std::thread::scope(|scope| {
+        let thread =
+            std::thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, parse);
+        let thread = thread.map_err(|cause| {
+            Error::new(Code::Unavailable, format!("cannot start a thread: {cause}"))
+        })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 /// The names in `args.NAME`, if each `args` in `source` is plainly one of those and not a call.

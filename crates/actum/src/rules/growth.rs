@@ -11,7 +11,7 @@ pub const MAX_TURNS: u64 = 100_000;
 const MAX_LOOPS: usize = 16;
 
 /// Each level of a condition takes stack to evaluate.
-const MAX_DEPTH: usize = 32;
+pub const MAX_DEPTH: u16 = 32;
 
 /// Sizes are in bytes, supposing that each variable is this large.
 const VARIABLE: u64 = 1 << 20;
@@ -39,7 +39,7 @@ pub fn check(condition: &IdedExpr) -> Result<()> {
 }
 
 impl<'a> Scope<'a> {
-    fn check(&self, expr: &'a IdedExpr, depth: usize, loops: &mut usize) -> Result<()> {
+    fn check(&self, expr: &'a IdedExpr, depth: u16, loops: &mut usize) -> Result<()> {
         if depth > MAX_DEPTH {
             return Err(Error::bad_input("a condition is at most 32 operations deep; simplify it"));
         }

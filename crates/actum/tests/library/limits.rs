@@ -41,7 +41,15 @@ fn a_condition_that_multiplies_its_values_is_refused() {
         fails(compile(&growing), Code::BadInput, "32 times");
     }
     fails(compile(&["[1].all(a, true)"; 17].join("&&")), Code::BadInput, "16 loops");
-    fails(compile(&["1"; 40].join("+")), Code::BadInput, "32 operations deep");
+    let nested =
+        |open: &str, close: &str, levels| open.repeat(levels) + "1" + &close.repeat(levels);
+    fails(compile(&nested("args.map(a, ", ")", 12)), Code::BadInput, "32 operations deep");
+    compile(&["agent == 'a'"; 100].join(" || ")).unwrap();
+    for (open, close) in [("[", "]"), ("(", ")"), ("{1:", "}"), ("size(", ")"), ("true?1:", "")] {
+        let deepest = compile(&nested(open, close, 30)).unwrap();
+        assert!(deepest.holds(|_| None.into()).is_err(), "it is neither true nor false");
+        fails(compile(&nested(open, close, 90)), Code::BadInput, "limit of");
+    }
 }
 
 #[test]
