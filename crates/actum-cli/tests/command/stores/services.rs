@@ -49,6 +49,9 @@ impl Minio {
         let mut minio = Self { process: None, home: Machine::new(), port: free_port() };
         minio.start();
         until("there is a bucket", || minio.request("PUT", "", "").code == 0);
+        // It answers requests before it has finished starting.
+        let health = format!("curl -sf http://127.0.0.1:{}/minio/health/cluster", minio.port);
+        until("it is healthy", || minio.home.sh(&health).code == 0);
         minio
     }
 
