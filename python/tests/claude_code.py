@@ -28,10 +28,10 @@ QUIET = [
 
 
 def hook_calls():
-    [path] = Path(os.environ["ACTUM_CACHE"], "hook").iterdir()
-    with path.open() as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
-        return json.load(file)
+    for path in Path(os.environ["ACTUM_CACHE"]).glob("hook/*"):
+        with path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            yield from json.loads(file.read() or "[]")
 
 
 async def interrupt_once_started(client):
@@ -74,6 +74,11 @@ async def main(turns, answers, allowed, servers):
             async for _ in client.receive_response():
                 pass
             watcher.cancel()
+            # Claude Code does not wait for its Interrupt hook, and leaving at once can overtake it.
+            for _ in range(250):
+                if not any(call["asked"] and call["stage"] == "Open" for call in hook_calls()):
+                    break
+                await asyncio.sleep(0.02)
         print(json.dumps(model.tool_results()))
 
 
